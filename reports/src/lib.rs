@@ -1,0 +1,5 @@
+//! The result model of mcp-assay and its pure renderers.
+
+mod model;
+
+pub use model::*;

@@ -1,0 +1,3 @@
+//! Test any Model Context Protocol server.
+
+pub mod protocol;
