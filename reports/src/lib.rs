@@ -1,5 +1,57 @@
 //! The result model of mcp-assay and its pure renderers.
+//!
+//! ```
+//! use mcp_assay_reports::{Format, Report, render};
+//!
+//! let report = Report::new("check");
+//! assert_eq!(Report::from_json(&render(&report, Format::Json))?, report);
+//! # Ok::<(), mcp_assay_reports::ReadError>(())
+//! ```
 
+mod annotations;
+mod baseline;
+mod digest;
+mod escape;
+mod excerpt;
+mod json;
+mod merge;
 mod model;
+mod section;
+mod text;
 
+use std::path::Path;
+
+pub use annotations::github_annotations;
+pub use baseline::{Baseline, BaselineError};
+pub use escape::terminal_safe;
+pub use json::ReadError;
+pub use merge::{MergeError, merge};
 pub use model::*;
+pub use section::{Block, Cell, Histogram, Image, Plot, Section, Series, Table, Tone};
+
+/// A form in which a report can be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// For a terminal, with ANSI styles.
+    Text,
+    /// The model itself.
+    Json,
+}
+
+impl Format {
+    /// The format that a file's extension stands for, in any letter case.
+    pub fn from_path(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+            "json" => Some(Self::Json),
+            _ => None,
+        }
+    }
+}
+
+/// Writes `report` in `format`. Every string of the report stays text.
+pub fn render(report: &Report, format: Format) -> String {
+    match format {
+        Format::Text => text::render(report),
+        Format::Json => json::render(report),
+    }
+}

@@ -1,12 +1,17 @@
 //! What a command found. Every output format is rendered from [`Report`].
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
+
+use crate::Section;
 
 /// The version of the JSON form that this release writes.
 pub const FORMAT: u32 = 1;
 
 /// Everything that one command found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Report {
     /// The version of the JSON form.
     pub format: u32,
@@ -32,6 +37,9 @@ pub struct Report {
     /// What a handshake-era server relies on that 2026-07-28 removes or changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub migration: Vec<String>,
+    /// Further tables, plots and images.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sections: Vec<Section>,
 }
 
 impl Report {
@@ -42,7 +50,7 @@ impl Report {
 
     /// Whether `entry` fails this run.
     pub fn is_fatal(&self, entry: &Entry) -> bool {
-        entry.outcome == Outcome::Fail && entry.level <= self.fail_on
+        entry.outcome == Outcome::Fail && entry.level <= self.fail_on && entry.known.is_none()
     }
 
     /// The verdict of the run as a whole.
@@ -58,7 +66,9 @@ impl Report {
 }
 
 /// The verdict of a run. The discriminant is the exit code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
 pub enum Verdict {
     /// Nothing failed that fails a run.
     Passed = 0,
@@ -70,6 +80,7 @@ pub enum Verdict {
 
 /// Why a run ended without a full verdict.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Stopped {
     /// The cause, and what to do about it.
     pub message: String,
@@ -78,8 +89,16 @@ pub struct Stopped {
     pub stderr: Vec<String>,
 }
 
+impl Stopped {
+    /// The server's stderr, if it wrote any.
+    pub(crate) fn evidence(&self) -> Option<Evidence> {
+        (!self.stderr.is_empty()).then(|| Evidence { source: Source::Stderr, text: self.stderr.join("\n"), mark: None })
+    }
+}
+
 /// A tested server.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Server {
     /// Its URL or command line.
@@ -102,10 +121,21 @@ pub struct Server {
     pub templates: Vec<Offer>,
     /// Its prompts, by name.
     pub prompts: Vec<Offer>,
+    /// What tells it from the other servers of the report, such as its key in a host's config file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+}
+
+impl Server {
+    /// Each kind of thing that it offers, under its noun.
+    pub(crate) fn offers(&self) -> [(&'static str, &[Offer]); 4] {
+        [("tool", &self.tools), ("resource", &self.resources), ("template", &self.templates), ("prompt", &self.prompts)]
+    }
 }
 
 /// One tool, resource, template or prompt.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Offer {
     /// What a client addresses it by.
     pub name: String,
@@ -116,6 +146,7 @@ pub struct Offer {
 
 /// The verdict on one requirement.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Entry {
     /// The rule's id, as `area/name`.
     pub rule: String,
@@ -146,10 +177,46 @@ pub struct Entry {
     /// The scenario file that reproduces a fuzz finding.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repro: Option<String>,
+    /// The place in the user's files that the entry is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    /// The label of the server, in a report of several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    /// Present when the baseline excuses this failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known: Option<Known>,
+}
+
+impl Entry {
+    /// The part of the rule's id before the slash.
+    pub fn area(&self) -> &str {
+        self.rule.split_once('/').map_or(&self.rule, |(area, _)| area)
+    }
+}
+
+/// A line in one of the user's files.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Location {
+    /// The path, relative to the folder of the run where possible.
+    pub file: String,
+    /// The line, counted from 1.
+    pub line: usize,
+}
+
+/// The baseline's excuse for a failure.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Known {
+    /// Why the failure is accepted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 /// How much a failure weighs, heaviest first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     /// The revision or its schema demands it.
@@ -163,8 +230,20 @@ pub enum Level {
     Advice,
 }
 
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Must => "must",
+            Self::Robustness => "robustness",
+            Self::Should => "should",
+            Self::Advice => "advice",
+        })
+    }
+}
+
 /// The verdict on a rule.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
     /// Seen to be broken.
@@ -180,8 +259,21 @@ pub enum Outcome {
     Skip,
 }
 
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Fail => "fail",
+            Self::Inconclusive => "inconclusive",
+            Self::Pass => "pass",
+            Self::Untested => "untested",
+            Self::Skip => "skip",
+        })
+    }
+}
+
 /// One piece of traffic or output. Long text is cut around the marked part.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Evidence {
     /// Where the text came from.
     pub source: Source,
@@ -194,6 +286,7 @@ pub struct Evidence {
 
 /// Where a piece of evidence came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     /// We sent it.
@@ -206,4 +299,16 @@ pub enum Source {
     Diff,
     /// An excerpt of one of the user's files.
     File,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Sent => "sent",
+            Self::Received => "received",
+            Self::Stderr => "stderr",
+            Self::Diff => "diff",
+            Self::File => "file",
+        })
+    }
 }

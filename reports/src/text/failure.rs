@@ -1,0 +1,117 @@
+//! Failures, laid out like a compiler's errors.
+
+use anstyle::{AnsiColor, Style};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::page::{BOLD, MUTED, PLAIN, Page, style};
+use crate::digest::{Finding, Group};
+use crate::escape::{clipped, prose};
+use crate::excerpt::{self, Line};
+use crate::{Evidence, Level, Source};
+
+const GUTTER: Style = AnsiColor::Blue.on_default().bold();
+const MARK: Style = AnsiColor::Red.on_default().bold();
+/// The columns of evidence in a row. With the gutter it fits 100, so that the terminal does not part a row from its carets.
+const ROW_WIDTH: usize = 88;
+/// The failures of one rule that are shown in full.
+const IN_FULL: usize = 2;
+/// The same where each has a cause of its own: a step of the user's, or a fuzz finding.
+const DISTINCT_IN_FULL: usize = 20;
+/// The further failures of one rule that get a line each.
+const IN_BRIEF: usize = 5;
+/// The pieces of evidence shown for one failure. The last ones are nearest to it.
+const MAX_EVIDENCE: usize = 12;
+
+/// Writes the failures of one rule.
+pub(super) fn group(page: &mut Page, group: &Group) {
+    let detailed = !group.known && (group.fatal || group.level <= Level::Robustness);
+    let in_full = match &group.findings[0] {
+        _ if !detailed => 1,
+        first if is_distinct(first) => DISTINCT_IN_FULL,
+        _ => IN_FULL,
+    };
+    let (shown, rest) = group.findings.split_at(in_full.min(group.findings.len()));
+    for finding in shown {
+        page.paragraph().put(style(group.tone()).bold(), &format!("{}[{}]", group.label(), prose(group.rule)));
+        page.line(if detailed { BOLD } else { PLAIN }, &format!(": {}", prose(&finding.entry.message)));
+        let place = finding.place();
+        if !place.is_empty() {
+            page.put(GUTTER, "      --> ").line(PLAIN, &place);
+        }
+        if detailed {
+            details(page, finding);
+        } else {
+            let wanted = if group.known { ["reason"].as_slice() } else { &["fix", "repro"] };
+            for (label, text) in finding.help().iter().filter(|(label, _)| wanted.contains(label)) {
+                gutter(page, label, '=').line(PLAIN, text);
+            }
+        }
+    }
+    for finding in rest.iter().take(IN_BRIEF) {
+        gutter(page, "also", '=').put(PLAIN, &clipped(&finding.entry.message, 200));
+        match finding.place() {
+            place if place.is_empty() => page.end_line(),
+            place => page.line(MUTED, &format!(" — {place}")),
+        }
+    }
+    if rest.len() > IN_BRIEF {
+        gutter(page, "also", '=').line(MUTED, &format!("{} more; {}", rest.len() - IN_BRIEF, super::SEE_ALL));
+    }
+}
+
+fn is_distinct(finding: &Finding) -> bool {
+    let entry = finding.entry;
+    let quotes_user = entry.evidence.iter().any(|piece| matches!(piece.source, Source::Diff | Source::File));
+    quotes_user || entry.repro.is_some() || entry.location.is_some()
+}
+
+/// Writes a failure's evidence and then its help.
+pub(super) fn details(page: &mut Page, finding: &Finding) {
+    evidence(page, &finding.entry.evidence);
+    for (label, text) in finding.help() {
+        gutter(page, label, '=').line(PLAIN, &text);
+    }
+}
+
+/// Writes evidence behind a gutter that names its source.
+pub(super) fn evidence(page: &mut Page, pieces: &[Evidence]) {
+    let left_out = pieces.len().saturating_sub(MAX_EVIDENCE);
+    if left_out > 0 {
+        gutter(page, "", '|').line(MUTED, &format!("… {left_out} earlier"));
+    }
+    for piece in &pieces[left_out..] {
+        let mut label = piece.source.to_string();
+        for row in excerpt::lines(piece).iter().flat_map(wrap) {
+            let tone = style(row.tone);
+            gutter(page, &std::mem::take(&mut label), '|').put(tone, &row.before).put(MARK, &row.marked);
+            page.line(tone, &row.after);
+            if !row.marked.is_empty() {
+                let carets = "^".repeat(row.marked.width().max(1));
+                gutter(page, "", '|').put(PLAIN, &" ".repeat(row.before.width())).line(MARK, &carets);
+            }
+        }
+    }
+}
+
+fn gutter<'a>(page: &'a mut Page, label: &str, bar: char) -> &'a mut Page {
+    page.put(GUTTER, &format!("{label:>9} {bar}")).put(PLAIN, " ")
+}
+
+/// Breaks a line into rows of at most [`ROW_WIDTH`] columns.
+fn wrap(line: &Line) -> Vec<Line> {
+    let empty = || Line { tone: line.tone, ..Line::default() };
+    let (mut rows, mut row, mut used) = (Vec::new(), empty(), 0);
+    for (part, text) in [&line.before, &line.marked, &line.after].into_iter().enumerate() {
+        for c in text.chars() {
+            let width = c.width().unwrap_or(0);
+            if used + width > ROW_WIDTH {
+                rows.push(std::mem::replace(&mut row, empty()));
+                used = 0;
+            }
+            used += width;
+            [&mut row.before, &mut row.marked, &mut row.after][part].push(c);
+        }
+    }
+    rows.push(row);
+    rows
+}
