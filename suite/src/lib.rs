@@ -1,3 +1,4 @@
 //! Test any Model Context Protocol server.
 
+pub mod generate;
 pub mod protocol;

@@ -1,0 +1,29 @@
+//! JSON Schema validation, and valid and invalid values made from a schema.
+//!
+//! The generator only proposes: every value that leaves this module has been confirmed by the validator. Generated
+//! text names no real host and holds no `..` or absolute path; only a schema's own `enum` and `const` are exempt.
+
+mod cases;
+mod cue;
+mod edges;
+mod graph;
+mod maker;
+mod model;
+mod number;
+mod pattern;
+mod safety;
+mod schema;
+mod shrink;
+mod site;
+mod template;
+#[cfg(test)]
+mod tests;
+mod text;
+mod tree;
+
+pub use cases::{Beyond, Case, Invalid, InvalidKind};
+pub use cue::plausible_text;
+pub use maker::Fill;
+pub use schema::{Dialect, Problem, Schema, Unusable};
+pub use shrink::shrink;
+pub use template::{Expansion, expand_template, template_uris, template_variables};

@@ -1,0 +1,97 @@
+//! Simpler versions of a value.
+
+use std::iter::{empty, once, successors};
+use std::ops::Range;
+
+use serde_json::{Map, Number, Value};
+
+use super::cue::Cue;
+use super::safety::{is_safe, names_reserved_host};
+
+/// How many times a string or array is halved into parts to leave out.
+const MAX_HALVINGS: usize = 6;
+
+type Candidates<'a> = Box<dyn Iterator<Item = Value> + Send + 'a>;
+
+/// Simpler candidates for `value`, of the same JSON type, the boldest first.
+///
+/// Each is strictly simpler, so shrinking again and again ends. Whether a candidate still fits a schema is for the
+/// caller to check. A string that is changed is as safe to send as a generated one.
+pub fn shrink(value: &Value) -> impl Iterator<Item = Value> + Send {
+    candidates(value, "")
+}
+
+/// `name` is that of the member which holds `value`.
+fn candidates<'a>(value: &'a Value, name: &'a str) -> Candidates<'a> {
+    match value {
+        Value::Null | Value::Bool(false) => Box::new(empty()),
+        Value::Bool(true) => Box::new(once(false.into())),
+        Value::Number(number) => Box::new(numbers(number).into_iter()),
+        Value::String(text) => Box::new(texts(text, name)),
+        Value::Array(items) => Box::new(arrays(items, name)),
+        Value::Object(members) => Box::new(objects(members)),
+    }
+}
+
+/// Ranges to leave out of `length` things: all, each half, each quarter and so on, `halvings` times at most.
+fn cuts(length: usize, halvings: usize) -> impl Iterator<Item = Range<usize>> {
+    let sizes = successors((length > 0).then_some(length), |&size| (size > 1).then(|| size.div_ceil(2)));
+    let ranges = move |size| (0..length).step_by(size).rev().map(move |start| start..length.min(start + size));
+    sizes.take(halvings.saturating_add(1)).flat_map(ranges)
+}
+
+fn numbers(number: &Number) -> Vec<Value> {
+    if let Some(whole) = number.as_i128() {
+        // Ever smaller steps towards zero find a threshold as a binary search does.
+        let steps = successors(Some(whole / 2), |step| Some(step / 2)).take_while(|&step| step != 0);
+        let mut smaller: Vec<_> = [0, whole.signum()].into_iter().chain(steps.map(|step| whole - step)).collect();
+        smaller.retain(|&candidate| candidate != whole);
+        smaller.dedup();
+        return smaller.into_iter().filter_map(Number::from_i128).map(Value::Number).collect();
+    }
+    let real = number.as_f64().unwrap_or_default();
+    // A float only ever becomes an integer or a smaller power of ten.
+    let integers = [0, real.signum() as i64, real as i64].map(Value::from);
+    let exponent = real.abs().log10() as i32;
+    let powers = [exponent / 2, exponent - 10, exponent - 1, exponent].into_iter().filter(|&exponent| exponent > 18);
+    let powers = powers.filter_map(|exponent| format!("1e{exponent}").parse::<f64>().ok());
+    let powers = powers.filter(|&power| power < real.abs()).map(|power| power.copysign(real).into());
+    let mut smaller: Vec<_> = integers.into_iter().chain(powers).collect();
+    smaller.dedup();
+    smaller
+}
+
+fn texts<'a>(text: &'a str, name: &str) -> impl Iterator<Item = Value> + use<'a> {
+    // Part of a reserved name may be a real one.
+    let is_address = Cue::of_name(name).is_address || names_reserved_host(text) || text.contains(".invalid");
+    let shorter = cuts(text.len(), MAX_HALVINGS).filter_map(|cut| {
+        let (start, end) = (text.ceil_char_boundary(cut.start), text.ceil_char_boundary(cut.end));
+        (start < end).then(|| [&text[..start], &text[end..]].concat())
+    });
+    let plain = once(text).filter(|text| text.chars().any(|c| c != 'a')).map(|text| "a".repeat(text.chars().count()));
+    shorter.chain(plain).filter(move |text| is_safe(text, is_address)).map(Value::from)
+}
+
+fn arrays<'a>(items: &'a [Value], name: &'a str) -> impl Iterator<Item = Value> {
+    let shorter = cuts(items.len(), MAX_HALVINGS).map(|cut| [&items[..cut.start], &items[cut.end..]].concat().into());
+    let inner = items.iter().filter(|item| item.is_array()).cloned();
+    let simpler = items.iter().enumerate().flat_map(move |(index, item)| {
+        candidates(item, name).map(move |item| [&items[..index], &[item], &items[index + 1..]].concat().into())
+    });
+    shorter.chain(inner).chain(simpler)
+}
+
+fn objects(members: &Map<String, Value>) -> impl Iterator<Item = Value> {
+    let fewer = cuts(members.len(), usize::MAX).map(|cut| {
+        let kept = members.iter().enumerate().filter(|(index, _)| !cut.contains(index));
+        kept.map(|(_, (name, member))| (name.clone(), member.clone())).collect()
+    });
+    let simpler = members.iter().flat_map(move |(name, member)| {
+        candidates(member, name).map(move |member| {
+            let mut copy = members.clone();
+            copy.insert(name.clone(), member);
+            copy.into()
+        })
+    });
+    fewer.chain(simpler)
+}
