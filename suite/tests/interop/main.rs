@@ -1,0 +1,4 @@
+//! Tests against servers on real SDKs. They are ignored by default, as they need
+//! `fixtures/servers/install`: see `fixtures/servers/README.md`.
+
+mod servers;
