@@ -2,3 +2,4 @@
 
 pub mod generate;
 pub mod protocol;
+pub mod rules;
