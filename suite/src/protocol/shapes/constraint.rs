@@ -96,7 +96,7 @@ impl Constraint {
                 "a URI, in which spaces and non-ASCII characters are percent-encoded"
             }
             Self::Uri => "an RFC 3986 URI with a scheme",
-            Self::UriTemplate if UriTemplateStr::new(text).is_err() => "an RFC 6570 URI template",
+            Self::UriTemplate if !is_uri_template(text) => "an RFC 6570 URI template",
             Self::Base64 if text.starts_with("data:") => "base64 with no data: prefix",
             Self::Base64 if !is_base64(text) => "base64 (standard alphabet, padded, on one line)",
             Self::MediaType if !fits!(text, r"{HTTP_TOKEN}/{HTTP_TOKEN}({BLANKS};[\t -~]*)?") => {
@@ -137,6 +137,12 @@ pub(super) fn excerpt(text: &str) -> String {
 
 fn is_uri(text: &str) -> bool {
     UriStr::new(text).is_ok()
+}
+
+/// RFC 6570 allows non-ASCII literals, which the parser refuses. A tilde is legal in just the same places.
+fn is_uri_template(text: &str) -> bool {
+    UriTemplateStr::new(text).is_ok()
+        || UriTemplateStr::new(&text.replace(|c: char| !c.is_ascii() && !c.is_control(), "~")).is_ok()
 }
 
 /// Decoding would tell the same, but would copy megabytes on every frame.

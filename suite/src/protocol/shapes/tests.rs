@@ -190,7 +190,7 @@ fn string_syntaxes() {
         [format!("{trace}-x"), trace.replacen("00", "ff", 1), trace.replace("f067aa0ba902b7", &"0".repeat(14))];
     let cases: [(Constraint, &[&str], &[&str]); 12] = [
         (Uri, &["a:", "file:///a%20b#c", "docs://documents/plan.md"], &["", "/a", "file:///a b", "sach://kiều"]),
-        (UriTemplate, &["sach://{ma_sach}", "a:é/{+b}{?c,d*}", "a:b('{c}')"], &["a:{b", "a:{}", "a:{b c}"]),
+        (UriTemplate, &["sach://{ma_sach}", "a:é/{+b}{?c,d*}", "a:b('{c}')"], &["a:{b", "a:{}", "a:{b c}", "a:{é}"]),
         (Base64, &["", "AA==", "AB==", "a+/="], &["AA", "A===", "a-_a", "AA\n=", "data:,AA"]),
         (MediaType, &["image/svg+xml", "audio/L16; rate=8000"], &["png", "image/", "a/b/c"]),
         (Timestamp, &["2025-01-12T15:00:58.5+07:00", "2025-01-12T15:00", "20250112T150058Z"], &["now", "2025-13-01"]),
