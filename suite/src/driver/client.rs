@@ -1,0 +1,106 @@
+//! The client that we pose as: what it declares, and how it answers the server.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::{
+    generate::{Dialect, Fill, Schema},
+    protocol::{Revision, code},
+};
+
+/// How a client answers one request of the server, or one entry of `inputRequests`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    /// With this result.
+    Result(Value),
+    /// With this error object. In a round of `input_required`, the entry is left out.
+    Error(Value),
+    /// Not at all.
+    Never,
+}
+
+/// Gives the [`Answer`] to a method with its params.
+pub type Responder = Arc<dyn Fn(&str, &Value) -> Answer + Send + Sync>;
+
+/// Which capabilities a client declares.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Capabilities {
+    /// Sampling, elicitation and roots, with every option that the revision has.
+    #[default]
+    Full,
+    /// The same three without their options.
+    Basic,
+    /// Exactly these.
+    Given(Value),
+}
+
+impl Capabilities {
+    /// No capability at all.
+    pub fn none() -> Self {
+        Self::Given(json!({}))
+    }
+
+    /// The declaration in `revision`.
+    pub fn declared(&self, revision: Revision) -> Value {
+        let roots = if revision.is_modern() { json!({}) } else { json!({"listChanged": true}) };
+        match self {
+            Self::Given(capabilities) => capabilities.clone(),
+            _ if revision < Revision::V2025_06_18 => json!({"roots": roots, "sampling": {}}),
+            Self::Full if revision >= Revision::V2025_11_25 => json!({
+                "roots": roots,
+                "sampling": {"tools": {}, "context": {}},
+                "elicitation": {"form": {}, "url": {}},
+            }),
+            Self::Full | Self::Basic => json!({"roots": roots, "sampling": {}, "elicitation": {}}),
+        }
+    }
+}
+
+/// The client side of a session.
+#[derive(Clone)]
+pub struct Client {
+    /// The revision to speak. Without one, the newest that the server speaks is detected.
+    pub revision: Option<Revision>,
+    /// What it declares.
+    pub capabilities: Capabilities,
+    /// How it answers.
+    pub responder: Responder,
+}
+
+impl Default for Client {
+    fn default() -> Self {
+        Self { revision: None, capabilities: Capabilities::Full, responder: Arc::new(default_answer) }
+    }
+}
+
+impl Client {
+    /// The default client, speaking `revision`.
+    pub fn speaking(revision: Revision) -> Self {
+        Self { revision: Some(revision), ..Self::default() }
+    }
+}
+
+/// A harmless answer: no roots, a fixed sample, a form filled in from its schema, and no URL opened.
+pub fn default_answer(method: &str, params: &Value) -> Answer {
+    Answer::Result(match method {
+        "ping" => json!({}),
+        "roots/list" => json!({"roots": []}),
+        "sampling/createMessage" => json!({
+            "role": "assistant",
+            "content": {"type": "text", "text": "This is a sample."},
+            "model": "mcp-assay",
+            "stopReason": "endTurn",
+        }),
+        "elicitation/create" => match filled_form(params) {
+            Some(content) => json!({"action": "accept", "content": content}),
+            None => json!({"action": "decline"}),
+        },
+        _ => return Answer::Error(json!({"code": code::METHOD_NOT_FOUND, "message": "Method not found"})),
+    })
+}
+
+fn filled_form(params: &Value) -> Option<Value> {
+    const FORM_DEPTH: usize = 16;
+    Schema::compile(params.get("requestedSchema")?, Dialect::Any, FORM_DEPTH).ok()?.example(Fill::All).ok()
+}

@@ -1,0 +1,37 @@
+//! Why no session came about.
+
+use mcp_assay_reports::Stopped;
+
+/// The server could not be tested.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum OpenError {
+    /// It did not start, could not be reached, or never answered.
+    #[error("{message}")]
+    Unreachable {
+        /// What happened.
+        message: String,
+        /// The last lines of its stderr.
+        stderr: Vec<String>,
+    },
+    /// It answered HTTP 401 or 403.
+    #[error("the server wants credentials (HTTP {0}); give them with --header")]
+    Unauthorized(u16),
+    /// It does not speak the revision asked for.
+    #[error("{0}")]
+    NotSpoken(String),
+}
+
+impl OpenError {
+    pub(super) fn unreachable(message: String) -> Self {
+        Self::Unreachable { message, stderr: Vec::new() }
+    }
+}
+
+impl From<OpenError> for Stopped {
+    fn from(error: OpenError) -> Self {
+        match error {
+            OpenError::Unreachable { message, stderr } => Self { message, stderr },
+            other => Self { message: other.to_string(), stderr: Vec::new() },
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Talks to a server: any transport, any revision, bytes first.
+//!
+//! A [`Driver`] stands for one target during one run. It holds the call policy, the limits and the secrets, and opens
+//! [`Session`]s, which hide the era and the transport.
+//!
+//! ```
+//! use mcp_assay::driver::{Client, Driver, Options, Outcome, Target};
+//! use serde_json::json;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let target = Target::in_process(|stream| {
+//!     let (input, output) = tokio::io::split(stream);
+//!     mcp_assay_fixtures::serve_stream(Default::default(), input, output)
+//! });
+//! let driver = Driver::start(target, Options::default()).await?;
+//! let mut session = driver.open(&Client::default()).await?;
+//! let exchange = session.call_tool("echo", json!({"text": "hello"})).await;
+//! assert_eq!(exchange.outcome, Outcome::Success);
+//! assert_eq!(exchange.result()["content"][0]["text"], "hello");
+//! session.close().await;
+//! driver.shutdown().await;
+//! # Ok(())
+//! # }
+//! ```
+
+mod client;
+mod error;
+mod launcher;
+mod options;
+mod outgoing;
+mod policy;
+mod process;
+mod secrets;
+mod session;
+mod target;
+mod traffic;
+mod transport;
+
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicU64, AtomicUsize, Ordering},
+};
+
+pub use client::{Answer, Capabilities, Client, Responder, default_answer};
+pub use error::OpenError;
+use launcher::Launcher;
+pub use options::{Limits, Options};
+pub use outgoing::{Body, Intent, Outgoing};
+pub use policy::{Policy, Refusal};
+pub use process::{Exit, Process};
+pub use secrets::Secrets;
+pub use session::{ListEnd, Listing, ServerInfo, Session};
+pub use target::{Command, Target, Transport};
+pub use traffic::*;
+use transport::http::Endpoint;
+
+type ObserverFactory = Box<dyn Fn(Context) -> Box<dyn Observer> + Send + Sync>;
+
+/// One target during one run. Clones share everything.
+#[derive(Clone)]
+pub struct Driver(Arc<Shared>);
+
+struct Shared {
+    target: Target,
+    options: Options,
+    policy: Policy,
+    secrets: Arc<Secrets>,
+    endpoint: Option<Arc<Endpoint>>,
+    launcher: Option<Launcher>,
+    observers: OnceLock<ObserverFactory>,
+    limit_hit: OnceLock<String>,
+    tickets: AtomicU64,
+    starts: AtomicUsize,
+}
+
+impl Driver {
+    /// Prepares `target`. An HTTP server with a start command is started and waited for.
+    pub async fn start(target: Target, options: Options) -> Result<Self, OpenError> {
+        let (endpoint, launcher) = match &target {
+            Target::Http { url, start } => (
+                Some(Arc::new(Endpoint::new(url.clone(), &options)?)),
+                start.clone().map(|command| Launcher::new(command, url.clone(), options.limits.start_timeout)),
+            ),
+            _ => (None, None),
+        };
+        let driver = Self(Arc::new(Shared {
+            policy: Policy::new(&options.allow_tools, &options.deny_tools),
+            secrets: Arc::new(Secrets::of(&target, &options)),
+            target,
+            options,
+            endpoint,
+            launcher,
+            observers: OnceLock::new(),
+            limit_hit: OnceLock::new(),
+            tickets: AtomicU64::new(0),
+            starts: AtomicUsize::new(0),
+        }));
+        if let Some(launcher) = &driver.0.launcher {
+            launcher.launch().await?;
+        }
+        Ok(driver)
+    }
+
+    /// Gives each later session an observer of its traffic. Only the first call counts.
+    pub fn observe_with(&self, factory: impl Fn(Context) -> Box<dyn Observer> + Send + Sync + 'static) {
+        let _ = self.0.observers.set(Box::new(factory));
+    }
+
+    /// Restarts an HTTP server that this driver started. Tells whether there is one.
+    pub async fn restart(&self) -> Result<bool, OpenError> {
+        let Some(launcher) = &self.0.launcher else { return Ok(false) };
+        launcher.launch().await?;
+        Ok(true)
+    }
+
+    /// Ends every HTTP session that is still open, and stops a server that this driver started.
+    pub async fn shutdown(&self) {
+        if let Some(endpoint) = &self.0.endpoint {
+            endpoint.end_sessions().await;
+        }
+        if let Some(launcher) = &self.0.launcher {
+            launcher.stop().await;
+        }
+    }
+
+    /// The server under test.
+    pub fn target(&self) -> &Target {
+        &self.0.target
+    }
+
+    /// The options of the run.
+    pub fn options(&self) -> &Options {
+        &self.0.options
+    }
+
+    /// Which tools may be called.
+    pub fn policy(&self) -> &Policy {
+        &self.0.policy
+    }
+
+    /// The values that no output may hold.
+    pub fn secrets(&self) -> &Arc<Secrets> {
+        &self.0.secrets
+    }
+
+    /// Whether probes that are known to kill servers may be sent.
+    pub fn may_endanger(&self) -> bool {
+        self.0.options.allow_remote || self.0.target.is_local()
+    }
+
+    /// The first limit that cut the run short, with the flag that raises it.
+    pub fn limit_hit(&self) -> Option<&str> {
+        self.0.limit_hit.get().map(String::as_str)
+    }
+
+    /// How many stdio server processes were started.
+    pub fn starts(&self) -> usize {
+        self.0.starts.load(Ordering::Relaxed)
+    }
+
+    /// The process id of the HTTP server that this driver started.
+    pub fn server_pid(&self) -> Option<u32> {
+        self.0.launcher.as_ref()?.pid()
+    }
+
+    pub(crate) fn note_limit(&self, message: String) {
+        let _ = self.0.limit_hit.set(message);
+    }
+
+    fn next_ticket(&self) -> Ticket {
+        Ticket(self.0.tickets.fetch_add(1, Ordering::Relaxed))
+    }
+}
