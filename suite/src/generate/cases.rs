@@ -11,7 +11,7 @@ use super::maker::{Fill, Maker};
 use super::model::{Form, ROOT};
 use super::schema::Schema;
 use super::site::{Site, sites};
-use super::tree::{brief, clipped, edited, weight};
+use super::tree::{brief, clipped, edited, join, weight};
 
 /// How many seeded random values are tried when the plausible one is invalid.
 const EXAMPLE_ATTEMPTS: usize = 48;
@@ -119,7 +119,7 @@ impl Schema {
     fn grown(&self, mut base: Value, full: Option<Value>) -> Value {
         let Some(Value::Object(full)) = full else { return base };
         for (name, member) in full.into_iter().take(NEAR_SITES) {
-            let larger = edited(&base, &super::tree::join("", &name), Some(member));
+            let larger = edited(&base, &join("", &name), Some(member));
             base = larger.filter(|larger| self.is_valid(larger)).unwrap_or(base);
         }
         base

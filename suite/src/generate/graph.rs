@@ -78,13 +78,17 @@ pub(super) struct Graph<'a> {
     anchors: HashMap<(usize, &'a str), &'a Value>,
 }
 
-/// How deep the validator recurses on a schema, counted in subschemas.
+/// What a schema asks of the validator. Levels of recursion are counted in subschemas.
 #[derive(Clone, Copy)]
 pub(super) struct Reach {
     /// While compiling, and while validating if the schema is not recursive.
     pub levels: usize,
     /// For each level of a value, if the schema is recursive.
     pub levels_per_step: Option<usize>,
+    /// How many failed branches may each report on one part of a value; zero without unions.
+    pub reports: usize,
+    /// By how much each level of a value may multiply `reports`.
+    pub growth: usize,
 }
 
 impl<'a> Graph<'a> {
@@ -183,7 +187,10 @@ impl<'a> Graph<'a> {
         }
         // In a cyclic graph the longest path depends on the order of the walk, but passes no node twice.
         let branching = self.nodes.iter().filter(|node| !node.edges.is_empty()).count();
+        let has_unions = self.schemas().any(|schema| schema.get("anyOf").or(schema.get("oneOf")).is_some());
         Ok(Reach {
+            reports: if has_unions { whole.applications } else { 0 },
+            growth: if whole.cyclic { in_place.descents.max(1) } else { 1 },
             levels: if whole.cyclic { branching + 1 } else { whole.height },
             levels_per_step: whole.cyclic.then_some(in_place.height),
         })
@@ -199,16 +206,20 @@ impl<'a> Graph<'a> {
             let edges = self.nodes[index].edges.iter().filter(|edge| follow(edge.1));
             if leaving {
                 let (mut height, mut here, mut below) = (0, 1_usize, 0);
+                let mut descents = usize::from(self.nodes[index].edges.iter().any(|edge| edge.1 == Applies::Child));
                 for &(next, applies) in edges {
                     worst.cyclic |= done[next].is_none();
                     let next = done[next].unwrap_or_default();
                     height = height.max(next.height);
+                    descents = descents.saturating_add(next.descents);
                     match applies {
                         Applies::SameValue => here = here.saturating_add(next.applications),
                         _ => below = below.max(next.applications),
                     }
                 }
-                let own = Survey { cyclic: false, height: height + 1, applications: here.saturating_add(below) };
+                let own =
+                    Survey { cyclic: false, height: height + 1, applications: here.saturating_add(below), descents };
+                worst.descents = worst.descents.max(descents);
                 worst.height = worst.height.max(own.height);
                 worst.applications = worst.applications.max(own.applications);
                 done[index] = Some(own);
@@ -226,4 +237,6 @@ struct Survey {
     cyclic: bool,
     height: usize,
     applications: usize,
+    /// How many of the subschemas reached go on to a part of the value.
+    descents: usize,
 }

@@ -3,7 +3,8 @@
 use fastrand::Rng;
 use serde_json::{Map, Value};
 
-use super::model::{Array, Form, Model, Object, SlotId};
+use super::model::{Array, Form, MAX_HEIGHT, Model, Object, SlotId};
+use super::tree::weight;
 
 /// The size of one value: each part costs one, and text one more for every 32 bytes.
 const BUDGET: usize = 5_000;
@@ -84,7 +85,7 @@ impl<'a> Maker<'a> {
     fn paid(&mut self, value: Value) -> Option<Value> {
         let bytes = match &value {
             Value::String(text) => text.len(),
-            Value::Array(_) | Value::Object(_) => super::tree::weight(&value),
+            Value::Array(_) | Value::Object(_) => weight(&value),
             _ => 0,
         };
         let left = self.budget.checked_sub(bytes / 32);
@@ -93,7 +94,7 @@ impl<'a> Maker<'a> {
     }
 
     fn nested(&mut self, make: impl FnOnce(&mut Self) -> Option<Value>) -> Option<Value> {
-        if self.depth > 2 * LEAN_DEPTH + 32 {
+        if self.depth > LEAN_DEPTH + MAX_HEIGHT {
             return None;
         }
         self.depth += 1;

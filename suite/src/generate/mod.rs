@@ -11,6 +11,7 @@ mod maker;
 mod model;
 mod number;
 mod pattern;
+mod reader;
 mod safety;
 mod schema;
 mod shrink;

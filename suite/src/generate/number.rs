@@ -65,7 +65,8 @@ impl Number {
     }
 
     pub fn plausible(&self) -> Option<Value> {
-        let inside = [self.usual, self.min.ceil(), self.max.floor(), self.min.midpoint(self.max)];
+        let middle = self.min.midpoint(self.max);
+        let inside = [self.usual, self.min.ceil(), self.max.floor(), (middle * 1e6).round() / 1e6, middle];
         let round = inside.into_iter().find(|&number| self.admits(number) && number.abs() < MAX_EXACT);
         round.filter(|_| self.step().is_none()).map(json).or_else(|| self.nearest(self.usual))
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::cue::Cue;
 
+const MAX_ENCODINGS: usize = 4;
 /// Endings that mark a bare word as a host's name and not a file's.
 const HOST_ENDINGS: [&str; 12] =
     [".com", ".org", ".net", ".io", ".dev", ".ai", ".app", ".co", ".edu", ".gov", ".local", ".internal"];
@@ -20,7 +21,8 @@ pub(super) fn is_safe(text: &str, is_address: bool) -> bool {
     }
     let text = decoded(text).to_ascii_lowercase();
     let mut words = text.split(|c: char| c.is_whitespace() || c.is_control() || "\"'=,;<>(){}|".contains(c));
-    !text.contains("..") && words.all(is_safe_word) && (!is_address || names_reserved_host(&text))
+    let is_still_encoded = matches!(decoded(&text), Cow::Owned(_));
+    !is_still_encoded && !text.contains("..") && words.all(is_safe_word) && (!is_address || names_reserved_host(&text))
 }
 
 /// Whether every string in `value`, which is held by a member called `name`, may be sent.
@@ -43,10 +45,11 @@ pub(super) fn names_reserved_host(text: &str) -> bool {
     }
 }
 
-/// `text` with every layer of percent-encoding undone.
+/// `text` with up to [`MAX_ENCODINGS`] layers of percent-encoding undone.
 pub(super) fn decoded(text: &str) -> Cow<'_, str> {
     let mut text = Cow::Borrowed(text);
-    while let Cow::Owned(next) = percent_encoding::percent_decode_str(&text).decode_utf8_lossy() {
+    for _ in 0..MAX_ENCODINGS {
+        let Cow::Owned(next) = percent_encoding::percent_decode_str(&text).decode_utf8_lossy() else { break };
         text = Cow::Owned(next);
     }
     text

@@ -12,11 +12,13 @@ use super::cases::Fault;
 use super::graph::{Graph, Reach};
 use super::model::Model;
 use super::pattern::split_lookaheads;
-use super::tree::{address, brief, clipped, depth};
+use super::tree::{address, brief, clipped, depth, weight};
 
 /// Memory for all the patterns of one schema, and for any one of them.
 const PATTERNS_BYTES: usize = 32 << 20;
 const PATTERN_BYTES: usize = 4 << 20;
+/// Memory for locating the fault in an invalid value.
+const EXPLANATION_BYTES: usize = 64 << 20;
 /// Recursion up to this many levels fits any thread's stack.
 const SHALLOW_LEVELS: usize = 32;
 const STACK_PER_LEVEL: usize = 64 << 10;
@@ -98,6 +100,13 @@ impl Schema {
     pub fn validate(&self, value: &Value) -> Result<(), Problem> {
         if self.is_valid(value) {
             return Ok(());
+        }
+        // The validator explains a failed union with a copy of the value for every branch, at every level.
+        let Reach { reports, growth, .. } = self.0.reach;
+        let copies = growth.saturating_pow(depth(value) as u32).saturating_mul(reports);
+        if copies.saturating_mul(weight(value)) > EXPLANATION_BYTES {
+            let message = format!("{} does not match the schema, and is too large to say where", brief(value));
+            return Err(Problem { pointer: String::new(), message });
         }
         with_stack_for(self.levels(value), || self.0.validator.validate(value).map_err(|error| problem(&error)))
     }

@@ -10,6 +10,8 @@ use super::safety::is_safe;
 
 /// The longest string that is generated, in characters.
 const MAX_LENGTH: usize = 70_000;
+/// The most extra repetitions that a pattern is sampled with.
+const MAX_STRETCH: usize = 300;
 /// The length of "long" text where the schema sets no limit.
 pub(super) const LONG: usize = 10_000;
 
@@ -87,7 +89,7 @@ impl Text {
             let plain = stretches.into_iter().filter_map(|stretch| self.sample(stretch, None));
             let mut rng = Rng::with_seed(0);
             let varied = (0..64).filter_map(|round| self.sample(round % 16 + self.min, Some(&mut rng)));
-            samples.chain(resized).chain(plain).chain(varied).find(|text| self.admits(text))
+            samples.chain(resized).chain(["1".to_owned()]).chain(plain).chain(varied).find(|text| self.admits(text))
         };
         self.plausible.get_or_init(|| (self.min <= MAX_LENGTH).then(find)?).as_deref()
     }
@@ -146,7 +148,7 @@ impl Text {
     }
 
     fn sample(&self, stretch: usize, rng: Option<&mut Rng>) -> Option<String> {
-        let text = self.patterns.first()?.sample(stretch, rng)?;
+        let text = self.patterns.first().filter(|_| stretch <= MAX_STRETCH)?.sample(stretch, rng)?;
         if self.is_safe(&text) {
             return Some(text);
         }
