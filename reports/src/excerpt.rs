@@ -8,6 +8,15 @@ use crate::{Evidence, Source, Tone};
 /// The bytes kept of a long line on each side of the mark, and of the mark itself.
 const REACH: usize = 240;
 
+/// The pieces of evidence shown for one failure.
+const MAX_PIECES: usize = 12;
+
+/// How many pieces to leave out, and those to show: the last ones, which are nearest to the failure.
+pub(crate) fn latest(pieces: &[Evidence]) -> (usize, &[Evidence]) {
+    let left_out = pieces.len().saturating_sub(MAX_PIECES);
+    (left_out, &pieces[left_out..])
+}
+
 /// One line of evidence, escaped.
 #[derive(Default)]
 pub(crate) struct Line {

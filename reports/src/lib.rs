@@ -13,9 +13,13 @@ mod baseline;
 mod digest;
 mod escape;
 mod excerpt;
+mod html;
 mod json;
+mod junit;
+mod markdown;
 mod merge;
 mod model;
+mod sarif;
 mod section;
 mod text;
 
@@ -36,6 +40,14 @@ pub enum Format {
     Text,
     /// The model itself.
     Json,
+    /// JUnit XML, for a CI system's test view.
+    Junit,
+    /// SARIF 2.1.0, for code scanning.
+    Sarif,
+    /// GitHub-flavoured Markdown, small enough for a job summary.
+    Markdown,
+    /// One page that needs no other file.
+    Html,
 }
 
 impl Format {
@@ -43,6 +55,10 @@ impl Format {
     pub fn from_path(path: &Path) -> Option<Self> {
         match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
             "json" => Some(Self::Json),
+            "xml" => Some(Self::Junit),
+            "sarif" => Some(Self::Sarif),
+            "md" => Some(Self::Markdown),
+            "html" => Some(Self::Html),
             _ => None,
         }
     }
@@ -53,5 +69,9 @@ pub fn render(report: &Report, format: Format) -> String {
     match format {
         Format::Text => text::render(report),
         Format::Json => json::render(report),
+        Format::Junit => junit::render(report),
+        Format::Sarif => sarif::render(report),
+        Format::Markdown => markdown::render(report),
+        Format::Html => html::render(report),
     }
 }

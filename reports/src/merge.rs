@@ -70,11 +70,11 @@ fn join_servers(reports: &mut [Report]) -> Vec<Server> {
         absorb(joined, server);
     }
     if servers.len() > 1 {
-        let mut uses: HashMap<String, usize> = HashMap::new();
+        let mut taken = HashSet::new();
         for server in servers.values_mut() {
             let name = server.label.as_ref().or(server.name.as_ref()).unwrap_or(&server.target).clone();
-            let count = *uses.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
-            server.label = Some(if count == 1 { name } else { format!("{name} #{count}") });
+            let numbered = (2..=u32::MAX).map(|number| format!("{name} #{number}"));
+            server.label = [name.clone()].into_iter().chain(numbered).find(|label| taken.insert(label.clone()));
         }
         for report in reports {
             let labels = report.servers.iter().map(|server| (server.label.clone(), &servers[&identity(server)].label));

@@ -189,6 +189,12 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// The link, if it is a plain web address and so safe to follow.
+    pub(crate) fn web_link(&self) -> Option<&str> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._~:/?#=%+".contains(c);
+        self.link.as_deref().filter(|link| link.starts_with("https://") && link.chars().all(is_plain))
+    }
+
     /// The part of the rule's id before the slash.
     pub fn area(&self) -> &str {
         self.rule.split_once('/').map_or(&self.rule, |(area, _)| area)

@@ -19,8 +19,6 @@ const IN_FULL: usize = 2;
 const DISTINCT_IN_FULL: usize = 20;
 /// The further failures of one rule that get a line each.
 const IN_BRIEF: usize = 5;
-/// The pieces of evidence shown for one failure. The last ones are nearest to it.
-const MAX_EVIDENCE: usize = 12;
 
 /// Writes the failures of one rule.
 pub(super) fn group(page: &mut Page, group: &Group) {
@@ -75,11 +73,11 @@ pub(super) fn details(page: &mut Page, finding: &Finding) {
 
 /// Writes evidence behind a gutter that names its source.
 pub(super) fn evidence(page: &mut Page, pieces: &[Evidence]) {
-    let left_out = pieces.len().saturating_sub(MAX_EVIDENCE);
+    let (left_out, pieces) = excerpt::latest(pieces);
     if left_out > 0 {
         gutter(page, "", '|').line(MUTED, &format!("… {left_out} earlier"));
     }
-    for piece in &pieces[left_out..] {
+    for piece in pieces {
         let mut label = piece.source.to_string();
         for row in excerpt::lines(piece).iter().flat_map(wrap) {
             let tone = style(row.tone);

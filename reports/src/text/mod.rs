@@ -8,7 +8,7 @@ use page::{BOLD, MUTED, PLAIN, Page, style};
 
 use crate::digest::{self, Finding, Gap, Summary};
 use crate::escape::prose;
-use crate::{Report, Tone, section};
+use crate::{Block, Evidence, Report, Tone, section};
 
 /// The reasons listed for rules without a verdict. More would push the verdict off the screen.
 const MAX_GAPS: usize = 5;
@@ -79,4 +79,14 @@ fn plain(write: impl FnOnce(&mut Page)) -> String {
 /// A failure's evidence and help, without styles.
 pub(crate) fn plain_details(finding: &Finding) -> String {
     plain(|page| failure::details(page, finding))
+}
+
+/// Evidence behind its gutter, without styles.
+pub(crate) fn plain_evidence(pieces: &[Evidence]) -> String {
+    plain(|page| failure::evidence(page, pieces))
+}
+
+/// A block drawn with characters, without styles.
+pub(crate) fn plain_block(block: &Block) -> String {
+    plain(|page| blocks::block(page, block))
 }
