@@ -10,7 +10,7 @@ const PER_SEVERITY: usize = 10;
 pub fn github_annotations(report: &Report) -> String {
     let mut out = String::new();
     if let Some(stopped) = &report.stopped {
-        out += &format!("::error title=mcp-assay stopped::{}\n", data(&prose(&stopped.message)));
+        out += &format!("::error title=mcp-assay stopped::{}\n", data(&prose(&stopped.sentence())));
     }
     let groups = digest::failures(report);
     for severity in ["error", "warning", "notice"] {

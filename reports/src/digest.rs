@@ -5,7 +5,12 @@ use std::collections::BTreeSet;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::escape::prose;
-use crate::{Entry, Level, Outcome, Report, Server, Tone, Verdict};
+use crate::{Entry, Level, Outcome, Report, Server, Source, Tone, Verdict};
+
+/// The failures of one rule that are shown in full before the rest are folded.
+const IN_FULL: usize = 2;
+/// The same where each has a cause of its own: a step of the user's, or a fuzz finding.
+const DISTINCT_IN_FULL: usize = 20;
 
 /// One failure, in all the revisions that show it.
 pub(crate) struct Finding<'a> {
@@ -26,7 +31,7 @@ impl<'a> Finding<'a> {
         let names: Vec<&str> =
             [&file, &entry.server, &entry.subject].into_iter().flatten().map(String::as_str).collect();
         let revisions = Vec::from_iter(self.revisions.iter().copied()).join(", ");
-        let place = match (names.join(", "), revisions) {
+        let place = match (names.join(": "), revisions) {
             (names, revisions) if names.is_empty() || revisions.is_empty() => names + &revisions,
             (names, revisions) => format!("{names} ({revisions})"),
         };
@@ -39,6 +44,18 @@ impl<'a> Finding<'a> {
             place if place.is_empty() => prose(&self.entry.message).into_owned(),
             place => format!("{} — {place}", prose(&self.entry.message)),
         }
+    }
+
+    /// What sets it apart from `first`, escaped: just the place if the message is the same.
+    pub fn beside(&self, first: &Self) -> String {
+        let place = self.place();
+        if self.entry.message == first.entry.message && !place.is_empty() { place } else { self.sentence() }
+    }
+
+    fn has_own_cause(&self) -> bool {
+        let entry = self.entry;
+        let quotes_user = entry.evidence.iter().any(|piece| matches!(piece.source, Source::Diff | Source::File));
+        quotes_user || entry.repro.is_some() || entry.location.is_some()
     }
 
     /// The labelled lines that tell the reader what to do, escaped.
@@ -71,6 +88,16 @@ impl Group<'_> {
     /// The level, or `known`.
     pub fn label(&self) -> String {
         if self.known { "known".to_owned() } else { self.level.to_string() }
+    }
+
+    /// The failures to show in full, and those to fold.
+    pub fn split(&self) -> (&[Finding<'_>], &[Finding<'_>]) {
+        let in_full = match self.fatal {
+            false => 1,
+            true if self.findings.iter().any(Finding::has_own_cause) => DISTINCT_IN_FULL,
+            true => IN_FULL,
+        };
+        self.findings.split_at(in_full.min(self.findings.len()))
     }
 
     pub fn tone(&self) -> Tone {

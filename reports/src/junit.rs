@@ -69,7 +69,7 @@ fn status(report: &Report, entry: &Entry) -> TestCaseStatus {
 
 fn stop(title: &str, stopped: &Stopped) -> TestSuite {
     let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-    status.set_message(prose(&stopped.message)).set_description(text::plain_evidence(stopped.evidence().as_slice()));
+    status.set_message(prose(&stopped.sentence())).set_description(text::plain_evidence(stopped.evidence().as_slice()));
     let mut case = TestCase::new("the run reaches a verdict", status);
     case.set_classname(prose(title));
     let mut suite = TestSuite::new(prose(&format!("{title} set-up")));

@@ -6,8 +6,6 @@ use crate::{Block, Cell, Report, Section, Tone, section, text};
 
 /// GitHub drops a step's whole summary when it is over 1 MiB. This leaves room for what else the step writes.
 const MAX_BYTES: usize = 900_000;
-/// The failures of one rule that are shown with their evidence.
-const IN_FULL: usize = 5;
 /// The most items of a list, and rows of a table.
 const MAX_ITEMS: usize = 100;
 
@@ -20,7 +18,7 @@ pub(crate) fn render(report: &Report) -> String {
         format!("mcp-assay {}, {}", inline(&report.command), summary.tally),
     ];
     if let Some(stopped) = &report.stopped {
-        head.push(format!("**Stopped:** {}", inline(&stopped.message)));
+        head.push(format!("**Stopped:** {}", inline(&stopped.sentence())));
         head.extend(stopped.evidence().map(|stderr| fenced(&text::plain_evidence(&[stderr]))));
     }
     let servers = report.servers.iter().map(|server| facts(&digest::server_facts(server)));
@@ -51,11 +49,11 @@ fn within_limit(parts: impl Iterator<Item = String>) -> String {
 }
 
 fn group(group: &Group) -> Vec<String> {
-    let (shown, rest) = group.findings.split_at(IN_FULL.min(group.findings.len()));
+    let (shown, rest) = group.split();
     let mut parts = vec![format!("### {}{} ({})", icon(group.tone()), inline(group.rule), group.label())];
     parts.extend(shown.iter().flat_map(finding));
     if !rest.is_empty() {
-        parts.push(format!("Also:\n\n{}", list(rest.iter().map(|finding| literal(&finding.sentence())))));
+        parts.push(format!("Also:\n\n{}", list(rest.iter().map(|finding| literal(&finding.beside(&shown[0]))))));
     }
     parts
 }

@@ -90,6 +90,11 @@ pub struct Stopped {
 }
 
 impl Stopped {
+    /// The message on one line.
+    pub(crate) fn sentence(&self) -> String {
+        self.message.lines().collect::<Vec<_>>().join("; ")
+    }
+
     /// The server's stderr, if it wrote any.
     pub(crate) fn evidence(&self) -> Option<Evidence> {
         (!self.stderr.is_empty()).then(|| Evidence { source: Source::Stderr, text: self.stderr.join("\n"), mark: None })

@@ -8,11 +8,13 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::digest::{self, Finding, Group};
-use crate::escape::prose;
+use crate::escape::{clipped, prose};
 use crate::{Entry, Level, Report, json, text};
 
 /// GitHub shows no more results of a run than this.
 const MAX_RESULTS: usize = 5000;
+/// The characters kept of a rule's id.
+const MAX_ID: usize = 200;
 /// A black-box finding is in no file, but code scanning demands one.
 const FALLBACK_FILE: &str = "mcp-assay.toml";
 const ESCAPED_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
@@ -33,7 +35,7 @@ pub(crate) fn render(report: &Report) -> String {
     }
 
     let notice = |level: &str, text: &str| json!({"level": level, "message": {"text": message(&prose(text))}});
-    let mut notices: Vec<Value> = report.stopped.iter().map(|stopped| notice("error", &stopped.message)).collect();
+    let mut notices: Vec<Value> = report.stopped.iter().map(|stopped| notice("error", &stopped.sentence())).collect();
     let left_out = findings.count();
     if left_out > 0 {
         notices.push(notice("warning", &format!("{left_out} further failures are left out")));
@@ -54,7 +56,7 @@ pub(crate) fn render(report: &Report) -> String {
 }
 
 fn rule(entry: &Entry) -> Value {
-    let id = crate::escape::clipped(&entry.rule, 200);
+    let id = clipped(&entry.rule, MAX_ID);
     let help = message(&prose(entry.fix.as_deref().unwrap_or(&entry.message)));
     let mut rule = json!({
         "id": id,
@@ -82,7 +84,7 @@ fn result(group: &Group, finding: &Finding, rule_index: usize, fingerprint: &str
     };
     let text = format!("{}\n{}", finding.sentence(), text::plain_details(finding));
     let mut result = json!({
-        "ruleId": crate::escape::clipped(&entry.rule, 200),
+        "ruleId": clipped(&entry.rule, MAX_ID),
         "ruleIndex": rule_index,
         "level": level,
         "message": {"text": message(text.trim_end())},

@@ -13,8 +13,6 @@ use crate::{Block, Entry, Image, Outcome, Report, Section, Tone, excerpt, sectio
 
 const STYLE: &str = include_str!("../../templates/report.css");
 const SCRIPT: &str = include_str!("../../templates/report.js");
-/// The failures of one rule that are laid out before the fold.
-const UNFOLDED: usize = 3;
 /// The failures that are laid out with their evidence, for one rule and in all. The table of results has every one.
 const MAX_PER_RULE: usize = 200;
 const MAX_LAID_OUT: usize = 1000;

@@ -1,6 +1,6 @@
 //! The matrix of area by revision.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexMap;
 
@@ -30,16 +30,25 @@ pub(super) fn sections(report: &Report) -> Vec<Section> {
 
 fn blocks(report: &Report, server: &Server, entries: &[&Entry]) -> Vec<Block> {
     let revisions: BTreeSet<&String> = server.revisions.iter().chain(&server.not_spoken).take(MAX_COLUMNS).collect();
+    // With one revision spoken there is nothing to compare, so only the areas that failed get a row of their own.
+    let failed: HashSet<&str> =
+        entries.iter().filter(|entry| entry.outcome == Outcome::Fail).map(|entry| entry.area()).collect();
+    let has_row = |area: &str| server.revisions.len() > 1 || failed.contains(area);
+    let rest = if failed.is_empty() { "all areas" } else { "other areas" };
+
     let mut areas: IndexMap<&str, Vec<Tally>> = IndexMap::new();
     let mut rules: IndexMap<&str, Vec<Option<Outcome>>> = IndexMap::new();
     for entry in entries.iter().filter(|entry| entry.outcome != Outcome::Skip) {
         let Some(column) = revisions.iter().position(|revision| Some(*revision) == entry.revision.as_ref()) else {
             continue;
         };
-        areas.entry(entry.area()).or_insert_with(|| vec![Tally::default(); revisions.len()])[column].add(report, entry);
+        let row = if has_row(entry.area()) { entry.area() } else { rest };
+        areas.entry(row).or_insert_with(|| vec![Tally::default(); revisions.len()])[column].add(report, entry);
         let worst = &mut rules.entry(&entry.rule).or_insert_with(|| vec![None; revisions.len()])[column];
         *worst = Some(worst.map_or(entry.outcome, |outcome| outcome.min(entry.outcome)));
     }
+
+    areas.sort_by_key(|area, _| *area == rest);
 
     let spoken = revisions.iter().map(|revision| match server.revisions.contains(revision) {
         true => Cell::new("yes", Tone::Good),
@@ -65,6 +74,7 @@ fn blocks(report: &Report, server: &Server, entries: &[&Entry]) -> Vec<Block> {
 struct Tally {
     fatal: usize,
     tolerated: usize,
+    known: usize,
     inconclusive: usize,
     passed: usize,
     untested: usize,
@@ -74,6 +84,7 @@ impl Tally {
     fn add(&mut self, report: &Report, entry: &Entry) {
         match entry.outcome {
             Outcome::Fail if report.is_fatal(entry) => self.fatal += 1,
+            Outcome::Fail if entry.known.is_some() => self.known += 1,
             Outcome::Fail => self.tolerated += 1,
             Outcome::Inconclusive => self.inconclusive += 1,
             Outcome::Pass => self.passed += 1,
@@ -87,6 +98,7 @@ impl Tally {
         [
             (self.fatal, "FAIL", Tone::Bad),
             (self.tolerated, "warn", Tone::Warning),
+            (self.known, "known", Tone::Info),
             (self.inconclusive, "inconclusive", Tone::Warning),
             (self.passed, "pass", Tone::Good),
             (self.untested, "untested", Tone::Muted),

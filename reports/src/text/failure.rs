@@ -5,30 +5,21 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::page::{BOLD, MUTED, PLAIN, Page, style};
 use crate::digest::{Finding, Group};
-use crate::escape::{clipped, prose};
+use crate::escape::prose;
 use crate::excerpt::{self, Line};
-use crate::{Evidence, Level, Source};
+use crate::{Evidence, Level};
 
 const GUTTER: Style = AnsiColor::Blue.on_default().bold();
 const MARK: Style = AnsiColor::Red.on_default().bold();
 /// The columns of evidence in a row. With the gutter it fits 100, so that the terminal does not part a row from its carets.
 const ROW_WIDTH: usize = 88;
-/// The failures of one rule that are shown in full.
-const IN_FULL: usize = 2;
-/// The same where each has a cause of its own: a step of the user's, or a fuzz finding.
-const DISTINCT_IN_FULL: usize = 20;
 /// The further failures of one rule that get a line each.
 const IN_BRIEF: usize = 5;
 
 /// Writes the failures of one rule.
 pub(super) fn group(page: &mut Page, group: &Group) {
     let detailed = !group.known && (group.fatal || group.level <= Level::Robustness);
-    let in_full = match &group.findings[0] {
-        _ if !detailed => 1,
-        first if is_distinct(first) => DISTINCT_IN_FULL,
-        _ => IN_FULL,
-    };
-    let (shown, rest) = group.findings.split_at(in_full.min(group.findings.len()));
+    let (shown, rest) = group.split();
     for finding in shown {
         page.paragraph().put(style(group.tone()).bold(), &format!("{}[{}]", group.label(), prose(group.rule)));
         page.line(if detailed { BOLD } else { PLAIN }, &format!(": {}", prose(&finding.entry.message)));
@@ -46,21 +37,11 @@ pub(super) fn group(page: &mut Page, group: &Group) {
         }
     }
     for finding in rest.iter().take(IN_BRIEF) {
-        gutter(page, "also", '=').put(PLAIN, &clipped(&finding.entry.message, 200));
-        match finding.place() {
-            place if place.is_empty() => page.end_line(),
-            place => page.line(MUTED, &format!(" — {place}")),
-        }
+        gutter(page, "also", '=').line(PLAIN, &finding.beside(&shown[0]));
     }
     if rest.len() > IN_BRIEF {
         gutter(page, "also", '=').line(MUTED, &format!("{} more; {}", rest.len() - IN_BRIEF, super::SEE_ALL));
     }
-}
-
-fn is_distinct(finding: &Finding) -> bool {
-    let entry = finding.entry;
-    let quotes_user = entry.evidence.iter().any(|piece| matches!(piece.source, Source::Diff | Source::File));
-    quotes_user || entry.repro.is_some() || entry.location.is_some()
 }
 
 /// Writes a failure's evidence and then its help.

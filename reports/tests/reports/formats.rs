@@ -25,6 +25,23 @@ fn a_passing_check_fits_one_screen() {
 }
 
 #[test]
+fn a_server_of_one_revision_gets_a_short_matrix() {
+    let mut report = passing();
+    report.results.retain(|entry| entry.revision.as_deref() == Some(OLD));
+    report.results.push(Entry { level: Level::Advice, ..entry("tools/title", Outcome::Fail, OLD, None) });
+    report.servers = vec![Server { revisions: vec![OLD.into()], not_spoken: vec![NEW.into()], ..server() }];
+    assert_snapshot!("text_one_revision", piped(&report));
+}
+
+#[test]
+fn html_embeds_a_picture() {
+    let image = Image { caption: "dark".into(), png_base64: "iVBORw0KGgo=".into(), file: None };
+    let sections = vec![Section { blocks: vec![Block::Image(image)], ..Section::default() }];
+    let page = render(&Report { sections, ..passing() }, Format::Html);
+    assert!(page.contains(r#"<img src="data:image/png;base64,iVBORw0KGgo=" alt="dark">"#));
+}
+
+#[test]
 fn text_is_coloured() {
     assert!(render(&failing(), Format::Text).contains("\x1b[1m\x1b[31mmust[jsonrpc/response-id]\x1b[0m"));
 }
@@ -108,7 +125,7 @@ fn annotations() {
 #[test]
 fn a_huge_report_keeps_to_each_readers_limits() {
     let results = (0..6000).map(|n| Entry {
-        message: "long ".repeat(40),
+        message: "long ".repeat(70),
         ..entry(&format!("area/rule-{}", n % 1500), Outcome::Fail, NEW, Some(&format!("tool-{n}")))
     });
     let report = report("check", results.collect());
