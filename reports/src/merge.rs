@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use crate::{Entry, Level, Outcome, Report, Server, Stopped};
 
-/// Why reports could not be merged.
+/// Why reports could not be whole.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MergeError {
     /// None was given.
@@ -47,7 +47,11 @@ pub fn merge(mut reports: Vec<Report>) -> Result<Report, MergeError> {
             notes,
             migration,
             sections,
+            list,
+            call,
         } = report;
+        whole.list = whole.list.or(list);
+        whole.call = whole.call.or(call);
         whole.seconds = whole.seconds.max(seconds);
         whole.stopped = join_stops(whole.stopped, stopped);
         whole.notes.extend(notes);

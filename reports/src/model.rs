@@ -37,6 +37,12 @@ pub struct Report {
     /// What a handshake-era server relies on that 2026-07-28 removes or changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub migration: Vec<String>,
+    /// For `list`: the server's capabilities, and its lists as it gave them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub list: Option<serde_json::Value>,
+    /// For `call`: the `outcome`, its `milliseconds`, and the `result`, `error` or `failure`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<serde_json::Value>,
     /// Further tables, plots and images.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sections: Vec<Section>,

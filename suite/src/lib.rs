@@ -1,6 +1,15 @@
 //! Test any Model Context Protocol server.
+//!
+//! [`driver`] talks to a server and [`rules`] judges what it says. Both stand on [`protocol`], which does no I/O, and
+//! on [`generate`], which makes values from JSON Schemas. Results are the types of [`reports`].
 
+#[doc(hidden)]
+pub mod cli;
 pub mod driver;
+mod files;
 pub mod generate;
 pub mod protocol;
 pub mod rules;
+mod suggest;
+
+pub use mcp_assay_reports as reports;

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 
+use super::{Policy, Refusal};
+
 /// The settings of a [`Driver`](super::Driver).
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -21,6 +23,13 @@ pub struct Options {
     pub secrets: Vec<String>,
     /// Bounds on what the server can make us do.
     pub limits: Limits,
+}
+
+impl Options {
+    /// Whether `tool` is never to be called.
+    pub fn denies(&self, tool: &str) -> bool {
+        matches!(Policy::new(&[], &self.deny_tools).permits(tool), Err(Refusal::Denied(_)))
+    }
 }
 
 /// Bounds on time and memory.

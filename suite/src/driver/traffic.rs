@@ -224,6 +224,20 @@ pub enum Outcome {
     Failed(Failure),
 }
 
+impl Outcome {
+    /// The name in JSON output.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Success => "success",
+            Self::ToolError => "tool_error",
+            Self::ProtocolError => "protocol_error",
+            Self::InputRequired => "input_required",
+            Self::Silent => "silent",
+            Self::Failed(_) => "transport_error",
+        }
+    }
+}
+
 impl From<Reply> for Outcome {
     fn from(reply: Reply) -> Self {
         match reply {

@@ -1,3 +1,18 @@
-//! The rulebook: what a server is held to, and the checks that hold it to that.
+//! The rulebook.
+//!
+//! The [`catalogue`] says what each rule demands. A *monitor* judges every frame of a session, under any command; a
+//! *probe* sends something and judges the answer, under [`Check`]. Both write their verdicts to a [`Ledger`].
 
 pub mod catalogue;
+mod check;
+mod finding;
+mod hints;
+mod ledger;
+mod monitors;
+mod schemas;
+
+pub use check::{Settings, Spec};
+pub use finding::{Finding, Trace};
+pub use hints::{Canary, HintedCall, Hints};
+pub use ledger::{Book, Ledger, Selection};
+pub use monitors::Monitor;

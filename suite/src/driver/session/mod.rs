@@ -10,6 +10,7 @@ mod exchange;
 mod frames;
 mod inbound;
 mod open;
+mod summary;
 
 use std::{
     collections::{HashMap, VecDeque},

@@ -1,0 +1,98 @@
+//! `mcp-assay list`.
+
+use std::fmt::Write;
+
+use mcp_assay_reports::{Format, Report, Stopped, render, terminal_safe};
+use serde_json::{Value, json};
+
+use super::{Exit, output::OutputArgs, supervise::supervise, target::TargetArgs};
+use crate::{
+    driver::ListEnd,
+    protocol::{List, code, json},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    target: TargetArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub async fn run(args: Args) -> Exit {
+    let setup = args.target.resolve()?;
+    let client = setup.client()?;
+    let report = supervise("list", &setup, async |driver, report| {
+        let mut session = driver.open(&client).await?;
+        let opening = &session.server().opening;
+        let mut offered = json!({"capabilities": opening["capabilities"], "instructions": opening["instructions"]});
+        let mut listings = Vec::new();
+        for list in List::ALL {
+            offered[list.member] = json!([]);
+            if !session.server().declares(list.capability) {
+                continue;
+            }
+            let listing = session.list(list).await;
+            let is_unimplemented = list == List::TEMPLATES && listing.last().code() == Some(code::METHOD_NOT_FOUND);
+            if listing.end != ListEnd::Complete && !is_unimplemented {
+                let cause = if listing.end == ListEnd::Failed {
+                    format!("got {}", listing.last())
+                } else {
+                    "has no end".to_owned()
+                };
+                report.stopped =
+                    Some(Stopped { message: format!("{} {cause}", list.method), stderr: session.stderr() });
+            }
+            offered[list.member] = listing.items().cloned().collect();
+            listings.push(listing);
+        }
+        driver.secrets().redact_json(&mut offered);
+        report.servers.push(session.summary(&listings));
+        report.list = Some(offered);
+        session.close().await;
+        Ok(())
+    });
+    args.output.finish_with(report.await, text)
+}
+
+fn text(report: &Report) -> String {
+    let (Some(offered), Some(server)) = (&report.list, report.servers.first()) else {
+        return render(report, Format::Text);
+    };
+    let name = [&server.name, &server.version].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
+    let mut text = format!("{} over {}, {}\n", terminal_safe(&name), server.transport, server.revisions.join(", "));
+    for (list, title) in List::ALL.into_iter().zip(["Tools", "Resources", "Resource templates", "Prompts"]) {
+        let items = json::elements(&offered[list.member]);
+        if !items.is_empty() {
+            let _ = writeln!(text, "\n{title} ({})", items.len());
+        }
+        for item in items {
+            let marks = if item["annotations"]["readOnlyHint"] == true { "  [read-only]" } else { "" };
+            let line = format!("{}{}{marks}", item[list.key].as_str().unwrap_or("?"), parameters(item));
+            let _ = writeln!(text, "  {}", terminal_safe(&line));
+            if let Some(summary) =
+                item["description"].as_str().and_then(|description| description.trim().lines().next())
+            {
+                let _ = writeln!(text, "      {}", terminal_safe(&json::shorten(summary, 110)));
+            }
+        }
+    }
+    if let Some(stopped) = &report.stopped {
+        let _ = writeln!(text, "\nThe list is incomplete: {}", terminal_safe(&stopped.message));
+    }
+    text
+}
+
+/// The parameters of a tool or prompt, as `(text, limit?)`.
+fn parameters(item: &Value) -> String {
+    let written = |name: &str, is_required| format!("{name}{}", if is_required { "" } else { "?" });
+    let schema = &item["inputSchema"];
+    let properties = schema["properties"].as_object().into_iter().flatten();
+    let of_tool = properties
+        .map(|(name, _)| written(name, json::elements(&schema["required"]).iter().any(|required| required == name)));
+    let arguments = json::elements(&item["arguments"]).iter();
+    let of_prompt =
+        arguments.map(|argument| written(argument["name"].as_str().unwrap_or("?"), argument["required"] == true));
+    let names: Vec<_> = of_tool.chain(of_prompt).collect();
+    if names.is_empty() { String::new() } else { format!("({})", names.join(", ")) }
+}

@@ -1,0 +1,94 @@
+//! The command line: arguments and configuration only.
+
+mod call;
+mod config;
+mod list;
+mod output;
+mod request;
+mod rules;
+mod serve;
+mod supervise;
+mod target;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use mcp_assay_reports::terminal_safe;
+
+/// Room for JSON and schemas at the limit on nesting, in a debug build too. Untouched pages cost nothing.
+const STACK_BYTES: usize = 256 << 20;
+const USAGE_EXIT: u8 = 2;
+
+/// Bad usage or a bad input file.
+#[derive(Debug)]
+struct Usage(String);
+
+impl<E: std::error::Error> From<E> for Usage {
+    fn from(error: E) -> Self {
+        Self(error.to_string())
+    }
+}
+
+/// What every subcommand gives back.
+type Exit = Result<ExitCode, Usage>;
+
+/// Test any Model Context Protocol server.
+#[derive(Parser)]
+#[command(
+    name = "mcp-assay",
+    version,
+    max_term_width = 120,
+    after_help = "\
+Examples:
+  mcp-assay check --demo
+  mcp-assay check -- python server.py
+  mcp-assay check http://127.0.0.1:8000/mcp --start 'npm start'
+
+Exit codes: 0 nothing failed, 1 something failed, 2 bad usage or input file, 3 no verdict."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show what a server offers
+    List(list::Args),
+    /// Call a tool, read a resource, get a prompt or send any request
+    Call(call::Args),
+    /// List or explain the rules
+    Rules(rules::Args),
+    /// Run the reference server
+    Serve(serve::Args),
+}
+
+impl Command {
+    async fn run(self) -> Exit {
+        match self {
+            Self::List(args) => list::run(args).await,
+            Self::Call(args) => call::run(args).await,
+            Self::Rules(args) => rules::run(&args),
+            Self::Serve(args) => serve::run(args).await,
+        }
+    }
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let Cli { command } = Cli::parse();
+    let work = move || -> Exit {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let exit = runtime.block_on(command.run());
+        // A read of our own stdin may still be blocking a thread.
+        runtime.shutdown_background();
+        exit
+    };
+    let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).map_err(Usage::from);
+    let exit = worker.and_then(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    exit.unwrap_or_else(|Usage(message)| {
+        let lines: Vec<_> = message.lines().map(terminal_safe).collect();
+        output::eprint(&format!("error: {}\n", lines.join("\n")));
+        ExitCode::from(USAGE_EXIT)
+    })
+}

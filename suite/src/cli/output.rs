@@ -1,0 +1,92 @@
+//! The arguments that say where a report goes, and writing it there.
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use clap::ValueEnum;
+use mcp_assay_reports::{Format, Level, Report, render};
+
+use super::{Exit, Usage};
+use crate::files;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// The form of stdout
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: Stdout,
+    /// Also write the report to this .json, .xml, .sarif, .md or .html file
+    #[arg(long, value_name = "FILE", value_parser = report_file)]
+    report: Vec<(PathBuf, Format)>,
+    /// The weakest level that fails the run
+    #[arg(long, value_enum, value_name = "LEVEL", default_value_t, ignore_case = true)]
+    fail_on: FailOn,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Stdout {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum FailOn {
+    #[default]
+    #[value(alias = "must")]
+    Robustness,
+    Should,
+    Advice,
+}
+
+fn report_file(text: &str) -> Result<(PathBuf, Format), String> {
+    let path = PathBuf::from(text);
+    let format = Format::from_path(&path).ok_or("the name must end in .json, .xml, .sarif, .md or .html")?;
+    Ok((path, format))
+}
+
+impl OutputArgs {
+    /// The weakest level that fails the run.
+    pub fn fail_on(&self) -> Level {
+        match self.fail_on {
+            FailOn::Robustness => Level::Robustness,
+            FailOn::Should => Level::Should,
+            FailOn::Advice => Level::Advice,
+        }
+    }
+
+    /// Prints and saves `report`, and gives its verdict as the exit code.
+    pub fn finish(&self, report: Report) -> Exit {
+        self.finish_with(report, |report| render(report, Format::Text))
+    }
+
+    /// Like [`Self::finish`], for a command with a text form of its own.
+    pub fn finish_with(&self, mut report: Report, text: impl FnOnce(&Report) -> String) -> Exit {
+        report.fail_on = self.fail_on();
+        // Nothing is lost if one destination fails: the others are still written.
+        let printed = print(&if self.format == Stdout::Json { render(&report, Format::Json) } else { text(&report) });
+        let saved: Vec<_> =
+            self.report.iter().map(|(path, format)| files::write_atomically(path, render(&report, *format))).collect();
+        saved.into_iter().collect::<io::Result<()>>()?;
+        printed.map(|()| ExitCode::from(report.verdict() as u8))
+    }
+}
+
+/// Writes to stdout, without styles in a pipe. A reader that has had enough is no error.
+pub fn print(text: &str) -> Result<(), Usage> {
+    let mut stdout = anstream::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Usage(format!("cannot write to stdout: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes to stderr, if that is still there.
+pub fn eprint(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}

@@ -1,0 +1,206 @@
+//! The arguments that name a server, and say what may be done to it.
+
+use std::time::Duration;
+
+use reqwest::{
+    Url,
+    header::{HeaderMap, HeaderName, HeaderValue},
+};
+
+use super::{
+    Usage,
+    config::{self, Config},
+};
+use crate::{
+    driver::{Client, Command, Limits, Options, Target},
+    rules::Spec,
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Target")]
+pub struct TargetArgs {
+    /// The URL of an HTTP server
+    #[arg(conflicts_with_all = ["command", "demo"])]
+    url: Option<String>,
+    /// The command of a stdio server, after `--`
+    #[arg(last = true, conflicts_with = "demo")]
+    command: Vec<String>,
+    /// Use the built-in reference server
+    #[arg(long)]
+    demo: bool,
+    /// Start the HTTP server with this shell command, wait for it, and stop it afterwards
+    #[arg(long, value_name = "COMMAND", requires = "url")]
+    start: Option<String>,
+    /// The revision to speak, such as 2025-11-25, or `all`
+    #[arg(long, value_name = "REV")]
+    spec: Option<Spec>,
+    /// Send this HTTP header; its value appears in no output
+    #[arg(long, short = 'H', value_name = "NAME: VALUE")]
+    header: Vec<String>,
+    /// Add to the environment of a server that we start
+    #[arg(long, value_name = "K=V")]
+    env: Vec<String>,
+    /// Call these tools although they are not marked read-only
+    #[arg(long, value_name = "GLOB")]
+    allow_tool: Vec<String>,
+    /// Never call these tools
+    #[arg(long, value_name = "GLOB")]
+    deny_tool: Vec<String>,
+    /// Send dangerous probes, fuzzing and load to a URL that is not loopback
+    #[arg(long)]
+    allow_remote: bool,
+    #[command(flatten)]
+    limits: LimitArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits")]
+struct LimitArgs {
+    /// The wait for an answer [default: 10s]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    timeout: Option<Duration>,
+    /// The wait for the server's first answer
+    #[arg(long, value_name = "TIME", value_parser = duration, default_value = "30s")]
+    start_timeout: Duration,
+    /// The most bytes in a message, or in all pages of a list
+    #[arg(long, value_name = "BYTES", default_value_t = Limits::default().max_message)]
+    max_message: usize,
+    /// The most pages in a list
+    #[arg(long, value_name = "N", default_value_t = Limits::default().max_pages)]
+    max_pages: usize,
+    /// The deepest nesting of JSON and schemas
+    #[arg(long, value_name = "N", default_value_t = Limits::default().max_depth as u16, value_parser = clap::value_parser!(u16).range(1..=4096))]
+    max_depth: u16,
+    /// The most rounds of input_required in a call
+    #[arg(long, value_name = "N", default_value_t = Limits::default().max_rounds)]
+    max_rounds: usize,
+}
+
+/// A time such as `10s` or `500ms`, or a number of seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+    let time = match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string())?,
+        Err(_) => humantime::parse_duration(text).map_err(|error| format!("{error}; write it like 10s or 500ms"))?,
+    };
+    if time > LONGEST { Err("that is more than a year".to_owned()) } else { Ok(time) }
+}
+
+/// A target with everything that the arguments and `mcp-assay.toml` say about it.
+pub struct Setup {
+    pub target: Target,
+    pub options: Options,
+    pub spec: Spec,
+    /// The parts of `mcp-assay.toml` that hold for this target.
+    pub config: Config,
+    /// What the user should know about how the set-up was read.
+    pub notes: Vec<String>,
+}
+
+impl Setup {
+    /// The client of a command that speaks one revision.
+    pub fn client(&self) -> Result<Client, Usage> {
+        match self.spec {
+            Spec::Newest => Ok(Client::default()),
+            Spec::Only(revision) => Ok(Client::speaking(revision)),
+            Spec::All => Err(Usage("this command speaks one revision; give --spec a date, or leave it out".to_owned())),
+        }
+    }
+}
+
+impl TargetArgs {
+    pub fn resolve(&self) -> Result<Setup, Usage> {
+        let mut notes = Vec::new();
+        let (mut target, config) = if self.demo {
+            let program = std::env::current_exe()?.to_string_lossy().into_owned();
+            (Target::stdio([program, "serve".to_owned()]), Config::parse(mcp_assay_fixtures::HINTS)?)
+        } else {
+            self.with_config(Config::find()?.unwrap_or_default(), &mut notes)?
+        };
+        let mut env: Vec<_> = config.env.clone().into_iter().collect();
+        for pair in &self.env {
+            let (name, value) = pair.split_once('=').ok_or_else(|| Usage("--env takes NAME=VALUE".to_owned()))?;
+            env.push((name.to_owned(), value.to_owned()));
+        }
+        if let Target::Stdio(command) | Target::Http { start: Some(command), .. } = &mut target {
+            command.env = env;
+        }
+        let options = Options {
+            headers: self.headers()?,
+            allow_tools: [&self.allow_tool[..], &config.allow_tools].concat(),
+            deny_tools: [&self.deny_tool[..], &config.deny_tools].concat(),
+            allow_remote: self.allow_remote,
+            fresh_connections: false,
+            secrets: config.hints.other_user.values().cloned().collect(),
+            limits: self.limits.resolve(&config)?,
+        };
+        Ok(Setup { target, options, spec: self.spec.unwrap_or_default(), config, notes })
+    }
+
+    /// The target, and as much of `config` as holds for it.
+    fn with_config(&self, mut config: Config, notes: &mut Vec<String>) -> Result<(Target, Config), Usage> {
+        let command = config.command.as_ref().map(config::Words::split).transpose()?;
+        let configured = target_of(config.url.as_deref(), config.start.as_deref(), &command.unwrap_or_default())?;
+        let Some(given) = target_of(self.url.as_deref(), self.start.as_deref(), &self.command)? else {
+            let missing =
+                || Usage(format!("name a server: a URL, `-- COMMAND`, --demo, or a target in {}", config::FILE));
+            return Ok((configured.ok_or_else(missing)?, config));
+        };
+        match configured {
+            Some(configured) if configured.to_string() == given.to_string() => {}
+            Some(_) => {
+                notes.push(format!("{} is about another target, so only its deny_tools were used", config::FILE));
+                config = Config { deny_tools: config.deny_tools, ..Config::default() };
+            }
+            None if config.allow_tools.is_empty() => {}
+            None => {
+                notes.push(format!("{} names no target, so its allow_tools were not used", config::FILE));
+                config.allow_tools.clear();
+            }
+        }
+        Ok((given, config))
+    }
+
+    fn headers(&self) -> Result<HeaderMap, Usage> {
+        let mut headers = HeaderMap::new();
+        for (index, header) in self.header.iter().enumerate() {
+            // The text is not repeated, as it may well hold a secret.
+            let malformed = || Usage(format!("--header number {} is not of the form 'Name: value'", index + 1));
+            let (name, value) = header.split_once([':', '=']).ok_or_else(malformed)?;
+            let name = HeaderName::try_from(name.trim()).map_err(|_| malformed())?;
+            let mut value = HeaderValue::from_bytes(value.trim().as_bytes()).map_err(|_| malformed())?;
+            value.set_sensitive(true);
+            headers.append(name, value);
+        }
+        Ok(headers)
+    }
+}
+
+fn target_of(url: Option<&str>, start: Option<&str>, command: &[String]) -> Result<Option<Target>, Usage> {
+    let Some(text) = url else { return Ok((!command.is_empty()).then(|| Target::stdio(command))) };
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => {
+            Ok(Some(Target::Http { url, start: start.map(Command::shell) }))
+        }
+        _ => Err(Usage("the target is no http:// or https:// URL; a command goes after `--`".to_owned())),
+    }
+}
+
+impl LimitArgs {
+    fn resolve(&self, config: &Config) -> Result<Limits, Usage> {
+        let configured = config.timeout.as_deref().map(duration).transpose();
+        let configured = configured.map_err(|problem| Usage(format!("{}: timeout: {problem}", config::FILE)))?;
+        let timeout = self.timeout.or(configured).unwrap_or(Limits::default().timeout);
+        if timeout.is_zero() || self.start_timeout.is_zero() {
+            return Err(Usage("a timeout must be longer than zero".to_owned()));
+        }
+        Ok(Limits {
+            max_message: self.max_message,
+            max_pages: self.max_pages,
+            max_depth: self.max_depth.into(),
+            max_rounds: self.max_rounds,
+            start_timeout: self.start_timeout,
+            timeout,
+        })
+    }
+}

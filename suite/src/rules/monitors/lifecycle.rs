@@ -1,0 +1,57 @@
+//! Whether the server keeps to the handshake, the revision and its own capabilities.
+
+use super::Scope;
+use crate::{
+    driver::{Received, Sent},
+    protocol::{Kind, shapes},
+};
+
+#[derive(Default)]
+pub struct Lifecycle {
+    has_sent_initialize: bool,
+    has_sent_initialized: bool,
+}
+
+impl Lifecycle {
+    pub fn note(&mut self, sent: &Sent) {
+        self.has_sent_initialize |= sent.method() == "initialize";
+        self.has_sent_initialized |= sent.method() == "notifications/initialized";
+    }
+
+    pub fn judge(&mut self, scope: &Scope, received: &Received) {
+        let (method, at) = (received.method(), (received, "/method"));
+        if received.kind == Kind::Response {
+            return scope.pass("lifecycle/negotiated-version-only");
+        }
+        let is_tolerated_early = matches!(method, "ping" | "notifications/message");
+        if !scope.revision.is_modern() && !is_tolerated_early {
+            if !self.has_sent_initialize {
+                return scope
+                    .require("lifecycle/initialize-first", false, at, || format!("{method} came before initialize"));
+            }
+            if !self.has_sent_initialized && received.kind == Kind::Request {
+                let problem = || format!("{method} came before notifications/initialized");
+                scope.require("lifecycle/no-requests-before-initialized", false, at, problem);
+            }
+        }
+        if let Some(first) = shapes::server_method(method).map(|known| known.revisions.first) {
+            scope.require("lifecycle/negotiated-version-only", first <= scope.revision, at, || {
+                format!("{method} exists only from {first}")
+            });
+        }
+        let (rule, capability) = match method {
+            "notifications/tools/list_changed" => ("lifecycle/own-capabilities-only", "tools.listChanged"),
+            "notifications/prompts/list_changed" => ("lifecycle/own-capabilities-only", "prompts.listChanged"),
+            "notifications/resources/list_changed" => ("lifecycle/own-capabilities-only", "resources.listChanged"),
+            "notifications/resources/updated" => ("lifecycle/own-capabilities-only", "resources.subscribe"),
+            "notifications/message" => ("logging/capability-declared", "logging"),
+            _ => return,
+        };
+        // Without a set of capabilities, which is a finding of its own, everything would be undeclared.
+        if scope.server.capabilities().is_object() {
+            scope.require(rule, scope.server.declares(capability), at, || {
+                format!("the server sent {method} without declaring {capability}")
+            });
+        }
+    }
+}
