@@ -10,6 +10,9 @@ mod files;
 pub mod generate;
 pub mod protocol;
 pub mod rules;
+pub mod scenario;
+mod shard;
 mod suggest;
 
 pub use mcp_assay_reports as reports;
+pub use shard::Shard;

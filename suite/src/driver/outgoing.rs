@@ -32,7 +32,9 @@ impl Body {
 }
 
 /// What the sender knows about a frame. It decides what the server owes in return.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
 pub enum Intent {
     /// Legal. A request must be answered.
     Valid,

@@ -13,6 +13,7 @@ use crate::protocol::{headers::MirroredArgument, json};
 
 /// Calls in one run of a read-only tool that may reach outside the server.
 const OPEN_WORLD_CALLS: u32 = 50;
+const QUOTES: [char; 2] = ['"', '\''];
 
 /// Why a tool is not called.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
@@ -65,6 +66,14 @@ impl Policy {
     /// Allows a tool that the user named in a command, a scenario or a hint.
     pub fn allow_named(&self, name: &str) {
         self.state().named.insert(name.to_owned());
+    }
+
+    /// Allows the tools that the user named in a frame of their own, however irregular it is.
+    pub fn allow_named_in(&self, body: &Body) {
+        let text = json::unescaped(&body.to_bytes());
+        if folded(&text).contains("toolscall") {
+            self.state().named.extend(names_in(&text));
+        }
     }
 
     /// Whether a call of `name` would be sent now.
@@ -168,13 +177,9 @@ impl State {
         if !folded(&text).contains("toolscall") {
             return Vec::new();
         }
-        let words: Vec<_> = text.split(['"', '\'']).collect();
-        let mut reached: Vec<_> =
-            words.iter().filter_map(|word| self.lookalikes.get(&folded(word))).flatten().cloned().collect();
+        let listed = text.split(QUOTES).filter_map(|word| self.lookalikes.get(&folded(word))).flatten().cloned();
         // Whatever follows a `name` key is judged too, listed or not.
-        let named = words.windows(3).filter(|words| words[0] == "name" && words[1].trim_matches([' ', '[']) == ":");
-        reached.extend(named.map(|words| words[2].to_owned()));
-        reached
+        listed.chain(names_in(&text)).collect()
     }
 
     /// The tool called `name`; for an unlisted name, also the tools that a lenient server might take it for.
@@ -184,6 +189,13 @@ impl State {
         reached.push(name.to_owned());
         reached
     }
+}
+
+/// Whatever follows a `name` key in `text`, which need not be JSON.
+fn names_in(text: &str) -> Vec<String> {
+    let words: Vec<_> = text.split(QUOTES).collect();
+    let named = words.windows(3).filter(|words| words[0] == "name" && words[1].trim_matches([' ', '[']) == ":");
+    named.map(|words| words[2].to_owned()).collect()
 }
 
 /// `name` without the case, spaces and punctuation that a lenient server might ignore.

@@ -193,6 +193,11 @@ impl Session {
         self.barrier_method = Some(method);
     }
 
+    /// Numbers later requests from `id` on, out of the way of ids that the caller chooses itself.
+    pub fn number_from(&mut self, id: u64) {
+        self.next_id = self.next_id.max(id);
+    }
+
     /// Waits `pace` before each stdio frame, for a server that loses frames that arrive together.
     pub fn slow_down(&mut self, pace: Duration) {
         self.pace = pace;
