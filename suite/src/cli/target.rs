@@ -62,6 +62,9 @@ struct LimitArgs {
     /// The wait for the server's first answer
     #[arg(long, value_name = "TIME", value_parser = duration, default_value = "30s")]
     start_timeout: Duration,
+    /// The wait for a rate limit (HTTP 429) to let a request through
+    #[arg(long, value_name = "TIME", value_parser = duration, default_value = "60s")]
+    max_wait: Duration,
     /// The most bytes in a message, or in all pages of a list
     #[arg(long, value_name = "BYTES", default_value_t = Limits::default().max_message)]
     max_message: usize,
@@ -130,9 +133,9 @@ impl TargetArgs {
             allow_tools: [&self.allow_tool[..], &config.allow_tools].concat(),
             deny_tools: [&self.deny_tool[..], &config.deny_tools].concat(),
             allow_remote: self.allow_remote,
-            fresh_connections: false,
             secrets: config.hints.other_user.values().cloned().collect(),
             limits: self.limits.resolve(&config)?,
+            ..Options::default()
         };
         Ok(Setup { target, options, spec: self.spec.unwrap_or_default(), config, notes })
     }
@@ -179,10 +182,10 @@ impl TargetArgs {
 fn target_of(url: Option<&str>, start: Option<&str>, command: &[String]) -> Result<Option<Target>, Usage> {
     let Some(text) = url else { return Ok((!command.is_empty()).then(|| Target::stdio(command))) };
     match Url::parse(text) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") => {
+        Ok(url) if matches!(url.scheme(), "http" | "https" | "ws" | "wss") => {
             Ok(Some(Target::Http { url, start: start.map(Command::shell) }))
         }
-        _ => Err(Usage("the target is no http:// or https:// URL; a command goes after `--`".to_owned())),
+        _ => Err(Usage("the target is no http(s):// or ws(s):// URL; a command goes after `--`".to_owned())),
     }
 }
 
@@ -201,6 +204,7 @@ impl LimitArgs {
             max_rounds: self.max_rounds,
             start_timeout: self.start_timeout,
             timeout,
+            max_wait: self.max_wait,
         })
     }
 }

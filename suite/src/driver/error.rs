@@ -14,8 +14,13 @@ pub enum OpenError {
         stderr: Vec<String>,
     },
     /// It answered HTTP 401 or 403.
-    #[error("the server wants credentials (HTTP {0}); give them with --header")]
-    Unauthorized(u16),
+    #[error("the server wants credentials (HTTP {status}); {advice}")]
+    Unauthorized {
+        /// The status.
+        status: u16,
+        /// What the user can do about it.
+        advice: String,
+    },
     /// It does not speak the revision asked for.
     #[error("{0}")]
     NotSpoken(String),

@@ -27,6 +27,7 @@
 mod client;
 mod error;
 mod launcher;
+pub mod oauth;
 mod options;
 mod outgoing;
 mod policy;
@@ -36,6 +37,7 @@ mod session;
 mod target;
 mod traffic;
 mod transport;
+mod web;
 
 use std::sync::{
     Arc, OnceLock,
@@ -46,14 +48,17 @@ pub use client::{Answer, Capabilities, Client, Responder, default_answer};
 pub use error::OpenError;
 use launcher::Launcher;
 pub use options::{Limits, Options};
-pub use outgoing::{Body, Intent, Outgoing};
+pub use outgoing::{Body, Credentials, Intent, Outgoing};
 pub use policy::{Policy, Refusal};
 pub use process::{Exit, Process};
+use reqwest::{Url, header::HeaderMap};
 pub use secrets::Secrets;
 pub use session::{ListEnd, Listing, ServerInfo, Session};
 pub use target::{Command, Target, Transport};
 pub use traffic::*;
-use transport::http::Endpoint;
+use transport::endpoint::Endpoint;
+pub use transport::sse::{Greeting, SseFault};
+pub use web::{Document, Network, is_same_server};
 
 type ObserverFactory = Box<dyn Fn(Context) -> Box<dyn Observer> + Send + Sync>;
 
@@ -75,11 +80,11 @@ struct Shared {
 }
 
 impl Driver {
-    /// Prepares `target`. An HTTP server with a start command is started and waited for.
+    /// Prepares `target`. An HTTP server with a start command is started and waited for, and then signed in to.
     pub async fn start(target: Target, options: Options) -> Result<Self, OpenError> {
         let (endpoint, launcher) = match &target {
             Target::Http { url, start } => (
-                Some(Arc::new(Endpoint::new(url.clone(), &options)?)),
+                Some(Arc::new(Endpoint::new(url, &options)?)),
                 start.clone().map(|command| Launcher::new(command, url.clone(), options.limits.start_timeout)),
             ),
             _ => (None, None),
@@ -98,6 +103,15 @@ impl Driver {
         }));
         if let Some(launcher) = &driver.0.launcher {
             launcher.launch().await?;
+        }
+        if let (Some(endpoint), Some(sign_in)) = (&driver.0.endpoint, &driver.options().sign_in) {
+            match oauth::Tokens::obtain(&driver, sign_in).await {
+                Ok(tokens) => endpoint.access.use_tokens(tokens),
+                Err(error) => {
+                    driver.shutdown().await;
+                    return Err(OpenError::unreachable(driver.secrets().redact(&error.to_string()).into_owned()));
+                }
+            }
         }
         Ok(driver)
     }
@@ -127,6 +141,25 @@ impl Driver {
     /// The server under test.
     pub fn target(&self) -> &Target {
         &self.0.target
+    }
+
+    /// How messages reach it. That a URL speaks HTTP+SSE shows only once [`Driver::open`] has tried a handshake.
+    pub fn transport(&self) -> Transport {
+        let is_sse = self.0.endpoint.as_ref().is_some_and(|endpoint| endpoint.speaks_sse.get() == Some(&true));
+        if is_sse { Transport::Sse } else { self.0.target.transport() }
+    }
+
+    /// The URL that HTTP requests for the target go to, if it has one.
+    pub fn http_url(&self) -> Option<&Url> {
+        Some(&self.0.endpoint.as_ref()?.url)
+    }
+
+    /// The user's headers, with an access token that is good now. They are for the target's origin alone.
+    pub async fn credentials(&self) -> HeaderMap {
+        match &self.0.endpoint {
+            Some(endpoint) => endpoint.access.headers().await,
+            None => HeaderMap::new(),
+        }
     }
 
     /// The options of the run.

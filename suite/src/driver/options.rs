@@ -4,13 +4,17 @@ use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 
-use super::{Policy, Refusal};
+use super::{Network, Policy, Refusal, oauth::SignIn};
 
 /// The settings of a [`Driver`](super::Driver).
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Headers for every HTTP request. Their values are secrets.
     pub headers: HeaderMap,
+    /// Where an OAuth access token comes from.
+    pub sign_in: Option<SignIn>,
+    /// Certificates and the proxy.
+    pub network: Network,
     /// Globs of tools that may be called although they are not marked read-only.
     pub allow_tools: Vec<String>,
     /// Globs of tools that are never called.
@@ -47,6 +51,8 @@ pub struct Limits {
     pub start_timeout: Duration,
     /// The wait for any other answer.
     pub timeout: Duration,
+    /// The wait for a rate limit to let one request through.
+    pub max_wait: Duration,
 }
 
 impl Default for Limits {
@@ -58,6 +64,7 @@ impl Default for Limits {
             max_rounds: 32,
             start_timeout: Duration::from_secs(30),
             timeout: Duration::from_secs(10),
+            max_wait: Duration::from_secs(60),
         }
     }
 }

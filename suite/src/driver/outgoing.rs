@@ -53,6 +53,18 @@ impl Intent {
     }
 }
 
+/// What becomes of the user's `Authorization` header. A frame's own such header always wins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Credentials {
+    /// It is sent.
+    #[default]
+    Given,
+    /// It is left out.
+    Withheld,
+    /// Its bearer token goes in the query string instead.
+    InQuery,
+}
+
 /// One frame to send. [`Session`](super::Session) builds correct ones; the methods here bend them.
 #[derive(Clone, Debug)]
 pub struct Outgoing {
@@ -66,6 +78,8 @@ pub struct Outgoing {
     pub http_method: Method,
     /// The HTTP headers, apart from the user's own. They do not follow later changes to the body.
     pub headers: HeaderMap,
+    /// Whether the user's `Authorization` header goes with it.
+    pub credentials: Credentials,
     /// Whether header names go out in lower case instead of title case.
     pub lowercase_headers: bool,
     /// On stdio, an offset at which the write pauses, so that the server reads the frame in two parts.
@@ -82,6 +96,7 @@ impl Outgoing {
             about: None,
             http_method: Method::POST,
             headers,
+            credentials: Credentials::Given,
             lowercase_headers: false,
             split_at: None,
             patience: None,
@@ -138,6 +153,11 @@ impl Outgoing {
     pub fn without_header(mut self, name: &str) -> Self {
         self.headers.remove(name);
         self
+    }
+
+    /// Says what becomes of the user's `Authorization` header.
+    pub fn with_credentials(self, credentials: Credentials) -> Self {
+        Self { credentials, ..self }
     }
 
     /// Sets how long to wait for the answer.

@@ -5,7 +5,7 @@ use std::{borrow::Cow, ops::Range, sync::RwLock};
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use serde_json::Value;
 
-use super::{Options, Target};
+use super::{Options, Target, oauth::SignIn};
 
 /// Shorter values would be found all over ordinary text, and protect nothing.
 const SHORTEST: usize = 4;
@@ -26,6 +26,9 @@ impl Secrets {
             secrets.add_header(&String::from_utf8_lossy(value.as_bytes()));
         }
         options.secrets.iter().for_each(|value| secrets.add_header(value));
+        if let Some(SignIn::Client { secret, .. }) = &options.sign_in {
+            secrets.add(secret);
+        }
         for (name, value) in std::env::vars_os().filter(|(_, value)| value.len() >= SHORTEST_INHERITED) {
             secrets.add_if_named_secret(&name.to_string_lossy(), &value.to_string_lossy());
         }

@@ -10,7 +10,7 @@ use tokio::io::DuplexStream;
 pub enum Target {
     /// A command that speaks MCP on its standard streams.
     Stdio(Command),
-    /// An HTTP endpoint.
+    /// An HTTP or WebSocket endpoint.
     Http {
         /// The endpoint.
         url: Url,
@@ -28,6 +28,10 @@ pub enum Transport {
     Stdio,
     /// Streamable HTTP.
     Http,
+    /// The HTTP+SSE transport of 2024-11-05.
+    Sse,
+    /// WebSocket, which the specification does not define.
+    WebSocket,
 }
 
 impl Transport {
@@ -36,6 +40,8 @@ impl Transport {
         match self {
             Self::Stdio => "stdio",
             Self::Http => "http",
+            Self::Sse => "sse",
+            Self::WebSocket => "websocket",
         }
     }
 }
@@ -59,9 +65,10 @@ impl Target {
         Self::InProcess(Arc::new(move |stream| drop(tokio::spawn(serve(stream)))))
     }
 
-    /// How messages reach it.
+    /// How messages reach it, as far as its address tells. [`Driver::transport`](super::Driver::transport) knows more.
     pub fn transport(&self) -> Transport {
         match self {
+            Self::Http { url, .. } if url.scheme().starts_with("ws") => Transport::WebSocket,
             Self::Http { .. } => Transport::Http,
             Self::Stdio(_) | Self::InProcess(_) => Transport::Stdio,
         }

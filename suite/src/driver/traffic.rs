@@ -151,6 +151,8 @@ pub enum Flaw {
     SharesLine,
     /// No newline, or no blank line on an event stream, ended it.
     Unterminated,
+    /// On HTTP+SSE, its event has this name instead of `message`.
+    EventName(String),
 }
 
 /// How a response belongs to what we sent.

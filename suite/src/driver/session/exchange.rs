@@ -79,6 +79,7 @@ impl Session {
             bytes: frame.body.to_bytes(),
             http_method: frame.http_method.clone(),
             headers: frame.headers.clone(),
+            credentials: frame.credentials,
             lowercase_headers: frame.lowercase_headers,
             split_at: frame.split_at,
             delay: manner.delay + self.pace,
@@ -145,7 +146,7 @@ impl Session {
             if !sent.is_request() && !self.is_http() {
                 return self.abandon(ticket);
             }
-            let since = self.last_answer.map_or(sent.at, |answer| answer.max(sent.at));
+            let since = self.last_answer.max(self.postponed).map_or(sent.at, |latest| latest.max(sent.at));
             if !self.step(since + patience).await {
                 self.drop_stream(ticket);
                 self.settle(ticket, Outcome::Failed(Failure::Timeout(patience)), None);

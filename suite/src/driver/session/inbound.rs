@@ -18,8 +18,8 @@ use super::{
 };
 use crate::{
     driver::{
-        Answer, Ending, Event, Exit, Failure, Flaw, Head, Link, Outcome, Received, Sent, Ticket,
-        transport::{Arrival, Stamped},
+        Answer, Document, Ending, Event, Exit, Failure, Flaw, Head, Link, Outcome, Received, Sent, Ticket,
+        transport::{Arrival, Stamped, access::Unsent},
     },
     protocol::{Kind, Reply, headers, sse::SseEvent},
 };
@@ -179,6 +179,14 @@ impl Session {
     fn handle(&mut self, Stamped { arrival, at, .. }: Stamped) {
         match arrival {
             Arrival::Line(line, is_terminated) => self.on_line(line, is_terminated, at),
+            Arrival::Message(bytes, flaw) => match self.decoder.body(bytes) {
+                Ok(piece) => self.receive(Piece { flaw: piece.flaw.or(flaw), ..piece }, None, at),
+                Err(TooDeep) => self.on_too_deep(None),
+            },
+            Arrival::Undelivered(ticket, refusal) => self.on_undelivered(ticket, refusal),
+            Arrival::Postponed(until) => self.postponed = self.postponed.max(Some(until)),
+            Arrival::RateLimited => self.on_limit(None, Unsent::RateLimited.to_string()),
+            Arrival::Unconnected(failure) => self.give_up(failure, Exit::default()),
             Arrival::Head(ticket, head) => self.on_head(ticket, Arc::new(head)),
             Arrival::Event(ticket, event, is_terminated) => self.on_event(ticket, event, is_terminated, at),
             Arrival::Body(ticket, body) => self.on_body(ticket, body, at),
@@ -289,6 +297,18 @@ impl Session {
                 (_, None) => Outcome::Failed(Failure::Garbage),
             };
             self.settle(sent.ticket, outcome, None);
+        }
+    }
+
+    fn on_undelivered(&mut self, carrier: Ticket, refusal: Result<Document, String>) {
+        let tickets: Vec<_> = self.correlator.carried_by(carrier).map(|pending| pending.sent.ticket).collect();
+        for ticket in tickets {
+            if let (Ok(answer), Some(pending)) = (&refusal, self.correlator.pending.get_mut(&ticket)) {
+                (pending.head, pending.body) = (Some(Arc::clone(&answer.head)), answer.body.clone());
+            }
+            let failure =
+                refusal.clone().map_or_else(Failure::Disconnected, |answer| Failure::Status(answer.head.status));
+            self.settle(ticket, Outcome::Failed(failure), None);
         }
     }
 

@@ -30,7 +30,7 @@ use tokio::sync::mpsc;
 use super::{
     Capabilities, Client, Context, Driver, Event, Exchange, Exit, Failure, Observer, OpenError, Outcome, Process,
     Received, Responder, Target, Ticket, Transport,
-    transport::{Sink, Stamped, Wire, http::HttpWire, stream::StreamWire},
+    transport::{Sink, Stamped, Wire, connection::ConnectionWire, http::HttpWire, sse, stream::StreamWire, websocket},
 };
 use crate::protocol::Revision;
 
@@ -44,6 +44,7 @@ const STREAM_END_WAIT: Duration = Duration::from_secs(1);
 /// A connection to a server. See [`Driver::open`].
 pub struct Session {
     driver: Driver,
+    transport: Transport,
     wire: Box<dyn Wire>,
     arrivals: mpsc::UnboundedReceiver<Stamped>,
     process: Option<Process>,
@@ -63,6 +64,8 @@ pub struct Session {
     watch: Watch,
     /// When a frame of ours was last answered. A server that works through a queue gets its time for each frame.
     last_answer: Option<Instant>,
+    /// When the latest wait for a rate limit ends. No timeout runs before then.
+    postponed: Option<Instant>,
     /// Requests of the server that we answered since our owner last sent something.
     answered_in_a_row: usize,
     barrier_method: Option<&'static str>,
@@ -88,7 +91,7 @@ enum Watch {
 impl Driver {
     /// Connects without a word: no handshake and no discovery. Most callers want [`Driver::open`].
     pub fn connect(&self, client: &Client) -> Result<Session, OpenError> {
-        let limits = self.options().limits;
+        let (limits, transport) = (self.options().limits, self.transport());
         let (sink, arrivals) = Sink::new();
         let (wire, process): (Box<dyn Wire>, _) = match (self.target(), &self.0.endpoint) {
             (Target::Stdio(command), _) => {
@@ -102,11 +105,24 @@ impl Driver {
                 let (output, input) = tokio::io::split(ours);
                 (Box::new(StreamWire::new(output, input, sink, limits.max_message)), None)
             }
-            (Target::Http { .. }, Some(endpoint)) => (Box::new(HttpWire::new(Arc::clone(endpoint), sink)), None),
+            (Target::Http { .. }, Some(endpoint)) => {
+                let endpoint = Arc::clone(endpoint);
+                let wire: Box<dyn Wire> = match transport {
+                    Transport::Sse => Box::new(ConnectionWire::new(sink, |packets, sink| {
+                        sse::run(endpoint, limits.timeout, packets, sink)
+                    })),
+                    Transport::WebSocket => {
+                        Box::new(ConnectionWire::new(sink, |packets, sink| websocket::run(endpoint, packets, sink)))
+                    }
+                    _ => Box::new(HttpWire::new(endpoint, sink)),
+                };
+                (wire, None)
+            }
             (Target::Http { .. }, None) => unreachable!("an HTTP target has an endpoint"),
         };
         Ok(Session {
             driver: self.clone(),
+            transport,
             wire,
             arrivals,
             process,
@@ -124,6 +140,7 @@ impl Driver {
             inbox: Inbox::default(),
             watch: Watch::Later(VecDeque::new()),
             last_answer: None,
+            postponed: None,
             answered_in_a_row: 0,
             barrier_method: None,
             pace: Duration::ZERO,
@@ -149,7 +166,7 @@ impl Session {
 
     /// The transport in use.
     pub fn transport(&self) -> Transport {
-        self.driver.target().transport()
+        self.transport
     }
 
     /// Whether frames travel as Streamable HTTP.
@@ -216,8 +233,11 @@ impl Session {
     /// Takes the session as open in `revision` with `server`, and shows its traffic so far to the driver's observer.
     pub fn assume(&mut self, revision: Revision, server: Arc<ServerInfo>) {
         (self.revision, self.server) = (revision, Arc::clone(&server));
+        if let Some(endpoint) = &self.driver.0.endpoint {
+            endpoint.speaks_sse.get_or_init(|| false);
+        }
         let Watch::Later(backlog) = &mut self.watch else { return };
-        let context = Context { revision, transport: self.driver.target().transport(), server };
+        let context = Context { revision, transport: self.transport, server };
         let mut observer = self.driver.0.observers.get().map(|factory| factory(context));
         if let Some(observer) = &mut observer {
             backlog.iter().for_each(|event| observer.observe(event));

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Session, State, Watch, frames::client_info};
 use crate::{
-    driver::{Client, Driver, Exchange, Failure, OpenError, Outcome},
+    driver::{Client, Driver, Exchange, Failure, OpenError, Outcome, Transport},
     protocol::{Revision, code, headers, json, meta},
 };
 
@@ -42,7 +42,10 @@ impl Driver {
     /// Opens a session in the client's revision, or in the newest that the server speaks.
     pub async fn open(&self, client: &Client) -> Result<Session, OpenError> {
         let mut session = self.connect(client)?;
-        if session.revision.is_modern() {
+        if session.transport == Transport::Sse && client.revision.is_some_and(Revision::is_modern) {
+            return Err(OpenError::NotSpoken(format!("the server speaks HTTP+SSE, which {} lacks", session.revision)));
+        }
+        if session.transport != Transport::Sse && session.revision.is_modern() {
             let discovery = session.discover(self.options().limits.start_timeout).await;
             if session.is_established() {
                 return Ok(session);
@@ -57,12 +60,31 @@ impl Driver {
             session = self.connect(client)?;
         }
         let wanted = client.revision.unwrap_or(Revision::LATEST_LEGACY);
-        let handshake = session.initialize(wanted.as_str()).await;
+        let mut handshake = session.initialize(wanted.as_str()).await;
+        if self.falls_back_to_sse(&handshake).await {
+            session = self.connect(client)?;
+            handshake = session.initialize(wanted.as_str()).await;
+        }
         if !session.is_established() || client.revision.is_some_and(|revision| revision != session.revision) {
             return Err(session.refusal(&handshake).await);
         }
         session.initialized().await;
         Ok(session)
+    }
+
+    /// Whether a refused `handshake` comes from an HTTP+SSE server. If so, every later session uses that transport.
+    async fn falls_back_to_sse(&self, handshake: &Exchange) -> bool {
+        let Some(endpoint) = self.0.endpoint.as_ref().filter(|endpoint| endpoint.speaks_sse.get().is_none()) else {
+            return false;
+        };
+        let is_modern = matches!(handshake.code(), Some(code::UNSUPPORTED_VERSION | code::HEADER_MISMATCH));
+        let Some(status @ (400 | 404 | 405)) = handshake.status().filter(|_| !is_modern) else { return false };
+        let is_sse = self.greeting(Default::default()).await.is_some_and(|greeting| {
+            // Streamable HTTP has a GET stream too, and may refuse a POST with 400, but never has no POST at all.
+            let has_stream = greeting.head.is_event_stream() || greeting.head.status == 401;
+            greeting.post_url.is_ok() || has_stream && status != 400
+        });
+        *endpoint.speaks_sse.get_or_init(|| is_sse)
     }
 }
 
@@ -140,10 +162,13 @@ impl Session {
             State::Over(_, exit) => (self.stderr(), exit.status.clone()),
             _ => (self.stderr(), None),
         };
+        let advice = self.driver.0.endpoint.as_ref().map(|endpoint| endpoint.access.advice()).unwrap_or_default();
         self.close().await;
         let unreachable = |message| OpenError::Unreachable { message, stderr };
         match (&opening.outcome, opening.status()) {
-            (_, Some(status @ (401 | 403))) => OpenError::Unauthorized(status),
+            (_, Some(status @ (401 | 403))) | (&Outcome::Failed(Failure::Status(status @ (401 | 403))), _) => {
+                OpenError::Unauthorized { status, advice }
+            }
             (Outcome::Failed(Failure::Exited), _) => {
                 let status = status.unwrap_or_else(|| "it closed its output".to_owned());
                 unreachable(format!("`{target}` ended ({status}) before it answered {method}"))

@@ -1,7 +1,12 @@
 //! Moves bytes. A transport parses no JSON and judges nothing.
 
+pub mod access;
+pub mod connection;
+pub mod endpoint;
 pub mod http;
+pub mod sse;
 pub mod stream;
+pub mod websocket;
 
 use std::{
     sync::Arc,
@@ -12,7 +17,7 @@ use bytes::Bytes;
 use reqwest::{Method, header::HeaderMap};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::{Head, Ticket};
+use super::{Credentials, Document, Failure, Flaw, Head, Ticket};
 use crate::protocol::sse::SseEvent;
 
 /// Bytes that may wait for the session before a transport stops reading.
@@ -28,6 +33,7 @@ pub struct Packet {
     pub bytes: Bytes,
     pub http_method: Method,
     pub headers: HeaderMap,
+    pub credentials: Credentials,
     pub lowercase_headers: bool,
     pub split_at: Option<usize>,
     pub delay: Duration,
@@ -47,6 +53,10 @@ pub trait Wire: Send + Sync {
 pub enum Arrival {
     /// A line, and whether a newline ended it.
     Line(Bytes, bool),
+    /// What an event of HTTP+SSE or a WebSocket frame holds.
+    Message(Bytes, Option<Flaw>),
+    /// On HTTP+SSE, the refusal of a POST, or the error that broke it.
+    Undelivered(Ticket, Result<Document, String>),
     Head(Ticket, Head),
     /// A block of an event stream, and whether a blank line ended it.
     Event(Ticket, SseEvent, bool),
@@ -55,6 +65,12 @@ pub enum Arrival {
     End(Ticket, Option<String>),
     /// A message past the size limit. Nothing follows it on its stream.
     TooLarge(Option<Ticket>),
+    /// A rate limit holds our frames back until then.
+    Postponed(Instant),
+    /// A rate limit has outlasted our patience.
+    RateLimited,
+    /// There is no connection, though the server may be well: it was refused, or closed in good order.
+    Unconnected(Failure),
     /// The end of the byte stream.
     Closed,
 }
@@ -83,7 +99,7 @@ impl Sink {
         const OVERHEAD: usize = 1024;
         let at = Instant::now();
         let size = match &arrival {
-            Arrival::Line(bytes, _) | Arrival::Body(_, bytes) => bytes.len(),
+            Arrival::Line(bytes, _) | Arrival::Message(bytes, _) | Arrival::Body(_, bytes) => bytes.len(),
             Arrival::Event(_, event, _) => event.data.as_ref().map_or(0, Bytes::len),
             _ => 0,
         };

@@ -49,7 +49,7 @@ pub fn judge(scope: &Scope, received: &Received) {
         Some(Flaw::Unterminated) => {
             fail("http/sse-event-complete", "no blank line ends an event, so no client receives it".into(), None);
         }
-        None => {
+        None | Some(Flaw::EventName(_)) => {
             scope.pass("jsonrpc/utf8");
             match &received.stream {
                 None => [only_messages, ONE_PER_LINE].into_iter().for_each(|rule| scope.pass(rule)),
