@@ -3,11 +3,16 @@
 use std::fmt::Write;
 
 use mcp_assay_reports::{Format, Report, Stopped, render, terminal_safe};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::{Exit, output::OutputArgs, supervise::supervise, target::TargetArgs};
+use super::{
+    Exit,
+    output::OutputArgs,
+    supervise::{for_each_server, supervise},
+    target::{Setup, TargetArgs},
+};
 use crate::{
-    driver::ListEnd,
+    driver::{Client, ListEnd},
     protocol::{List, code, json},
 };
 
@@ -20,10 +25,26 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Exit {
-    let setup = args.target.resolve()?;
-    let client = setup.client()?;
-    let report = supervise("list", &setup, async |driver, report| {
-        let mut session = driver.open(&client).await?;
+    let setups = args.target.resolve_all()?;
+    let client = setups[0].client()?;
+    let (mut texts, mut lists) = (Vec::new(), Map::new());
+    let mut whole = for_each_server(&setups, async |setup| {
+        let (report, label) = (list(setup, &client).await, setup.label.clone().unwrap_or_default());
+        let heading = if setups.len() > 1 { format!("# {}\n", terminal_safe(&label)) } else { String::new() };
+        texts.push(heading + &text(&report));
+        lists.insert(label, report.list.clone().into());
+        report
+    })
+    .await;
+    if setups.len() > 1 {
+        whole.list = Some(json!({"servers": lists}));
+    }
+    args.output.finish_with(whole, |_| texts.join("\n"))
+}
+
+async fn list(setup: &Setup, client: &Client) -> Report {
+    supervise("list", setup, async |driver, report| {
+        let mut session = driver.open(client).await?;
         let opening = &session.server().opening;
         let mut offered = json!({"capabilities": opening["capabilities"], "instructions": opening["instructions"]});
         let mut listings = Vec::new();
@@ -51,8 +72,8 @@ pub async fn run(args: Args) -> Exit {
         report.list = Some(offered);
         session.close().await;
         Ok(())
-    });
-    args.output.finish_with(report.await, text)
+    })
+    .await
 }
 
 fn text(report: &Report) -> String {

@@ -2,13 +2,17 @@
 
 mod call;
 mod config;
+mod credentials;
+mod host_config;
 mod list;
+mod login;
 mod output;
 mod request;
 mod rules;
 mod serve;
 mod supervise;
 mod target;
+mod variables;
 
 use std::process::ExitCode;
 
@@ -57,6 +61,8 @@ enum Command {
     List(list::Args),
     /// Call a tool, read a resource, get a prompt or send any request
     Call(call::Args),
+    /// Sign in to a server with OAuth, for later commands
+    Login(login::Args),
     /// List or explain the rules
     Rules(rules::Args),
     /// Run the reference server
@@ -68,6 +74,7 @@ impl Command {
         match self {
             Self::List(args) => list::run(args).await,
             Self::Call(args) => call::run(args).await,
+            Self::Login(args) => login::run(args).await,
             Self::Rules(args) => rules::run(&args),
             Self::Serve(args) => serve::run(args).await,
         }

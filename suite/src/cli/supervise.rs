@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Instant};
 
-use mcp_assay_reports::{Report, Stopped};
+use mcp_assay_reports::{Report, Server, Stopped, merge};
 use serde_json::Value;
 
 use super::target::Setup;
@@ -24,6 +24,23 @@ const OUR_WORDS: [&str; 12] = [
     "link",
 ];
 
+const INTERRUPTED: &str = "interrupted";
+
+/// Runs `one` for each server in turn, and joins the reports. A server without a verdict does not hold up the next.
+pub async fn for_each_server(setups: &[Setup], mut one: impl AsyncFnMut(&Setup) -> Report) -> Report {
+    let mut reports = Vec::new();
+    for setup in setups {
+        let report = one(setup).await;
+        let is_interrupted = report.stopped.as_ref().is_some_and(|stopped| stopped.message == INTERRUPTED);
+        reports.push(report);
+        if is_interrupted {
+            break;
+        }
+    }
+    let seconds = reports.iter().map(|report| report.seconds).sum();
+    Report { seconds, ..merge(reports).expect("there is a server, and one threshold") }
+}
+
 /// Starts the target, runs `work` until it ends or the user interrupts it, and cleans up.
 ///
 /// `work` fills in the report as it goes, so that an interrupted run keeps what it has found.
@@ -41,7 +58,7 @@ pub async fn supervise(
     };
     let stopped = tokio::select! {
         biased;
-        () = interruption() => Some(Stopped { message: "interrupted".to_owned(), stderr: Vec::new() }),
+        () = interruption() => Some(Stopped { message: INTERRUPTED.to_owned(), stderr: Vec::new() }),
         outcome = run => outcome.err().map(Stopped::from),
     };
     let limit = started
@@ -52,6 +69,11 @@ pub async fn supervise(
     if let Some(driver) = &started {
         driver.shutdown().await;
     }
+    if setup.label.is_some() && report.servers.is_empty() {
+        let transport = setup.target.transport().name().to_owned();
+        report.servers.push(Server { target: setup.target.to_string(), transport, ..Server::default() });
+    }
+    report.servers.iter_mut().for_each(|server| server.label.clone_from(&setup.label));
     report.seconds = began.elapsed().as_secs_f64();
     let secrets = started
         .map_or_else(|| Arc::new(Secrets::of(&setup.target, &setup.options)), |driver| Arc::clone(driver.secrets()));

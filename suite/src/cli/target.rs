@@ -1,15 +1,14 @@
 //! The arguments that name a server, and say what may be done to it.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
-use reqwest::{
-    Url,
-    header::{HeaderMap, HeaderName, HeaderValue},
-};
+use reqwest::Url;
 
 use super::{
     Usage,
     config::{self, Config},
+    credentials::CredentialArgs,
+    host_config::{self, Hosted},
 };
 use crate::{
     driver::{Client, Command, Limits, Options, Target},
@@ -19,7 +18,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(next_help_heading = "Target")]
 pub struct TargetArgs {
-    /// The URL of an HTTP server
+    /// The URL of an HTTP or WebSocket server
     #[arg(conflicts_with_all = ["command", "demo"])]
     url: Option<String>,
     /// The command of a stdio server, after `--`
@@ -28,15 +27,18 @@ pub struct TargetArgs {
     /// Use the built-in reference server
     #[arg(long)]
     demo: bool,
+    /// Use the servers in a host's config file, such as .mcp.json
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "command", "demo"])]
+    config: Option<PathBuf>,
+    /// Use only this server of the config file
+    #[arg(long, value_name = "NAME", requires = "config")]
+    server: Option<String>,
     /// Start the HTTP server with this shell command, wait for it, and stop it afterwards
     #[arg(long, value_name = "COMMAND", requires = "url")]
     start: Option<String>,
     /// The revision to speak, such as 2025-11-25, or `all`
     #[arg(long, value_name = "REV")]
     spec: Option<Spec>,
-    /// Send this HTTP header; its value appears in no output
-    #[arg(long, short = 'H', value_name = "NAME: VALUE")]
-    header: Vec<String>,
     /// Add to the environment of a server that we start
     #[arg(long, value_name = "K=V")]
     env: Vec<String>,
@@ -49,6 +51,8 @@ pub struct TargetArgs {
     /// Send dangerous probes, fuzzing and load to a URL that is not loopback
     #[arg(long)]
     allow_remote: bool,
+    #[command(flatten)]
+    pub credentials: CredentialArgs,
     #[command(flatten)]
     limits: LimitArgs,
 }
@@ -98,6 +102,8 @@ pub struct Setup {
     pub config: Config,
     /// What the user should know about how the set-up was read.
     pub notes: Vec<String>,
+    /// Its name in a host's config file.
+    pub label: Option<String>,
 }
 
 impl Setup {
@@ -112,13 +118,52 @@ impl Setup {
 }
 
 impl TargetArgs {
+    /// The one server that the arguments name.
     pub fn resolve(&self) -> Result<Setup, Usage> {
+        only(self.resolve_all()?)
+    }
+
+    /// Like [`Self::resolve`], without a token from anywhere.
+    pub fn resolve_for_login(&self) -> Result<Setup, Usage> {
+        only(self.setups()?)
+    }
+
+    /// Each server that the arguments name. Only `--config` names several.
+    pub fn resolve_all(&self) -> Result<Vec<Setup>, Usage> {
+        let mut setups = self.setups()?;
+        for Setup { options, .. } in &mut setups {
+            options.sign_in = self.credentials.sign_in(&options.headers)?;
+        }
+        Ok(setups)
+    }
+
+    fn setups(&self) -> Result<Vec<Setup>, Usage> {
+        let Some(file) = &self.config else {
+            let given = target_of(self.url.as_deref(), self.start.as_deref(), &self.command)?;
+            return Ok(vec![self.setup(given, Options::default())?]);
+        };
+        let servers = host_config::read(file, self.server.as_deref())?;
+        if self.credentials.are_given()
+            && servers.iter().filter(|server| server.target.http_url().is_some()).count() > 1
+        {
+            return Err(Usage("credentials on the command line are for one server; name it with --server".to_owned()));
+        }
+        let setup = |Hosted { name, target, headers, secrets }| {
+            Ok(Setup {
+                label: Some(name),
+                ..self.setup(Some(target), Options { headers, secrets, ..Options::default() })?
+            })
+        };
+        servers.into_iter().map(setup).collect()
+    }
+
+    fn setup(&self, given: Option<Target>, mut options: Options) -> Result<Setup, Usage> {
         let mut notes = Vec::new();
         let (mut target, config) = if self.demo {
             let program = std::env::current_exe()?.to_string_lossy().into_owned();
             (Target::stdio([program, "serve".to_owned()]), Config::parse(mcp_assay_fixtures::HINTS)?)
         } else {
-            self.with_config(Config::find()?.unwrap_or_default(), &mut notes)?
+            Self::with_config(given, Config::find()?.unwrap_or_default(), &mut notes)?
         };
         let mut env: Vec<_> = config.env.clone().into_iter().collect();
         for pair in &self.env {
@@ -126,27 +171,32 @@ impl TargetArgs {
             env.push((name.to_owned(), value.to_owned()));
         }
         if let Target::Stdio(command) | Target::Http { start: Some(command), .. } = &mut target {
-            command.env = env;
+            command.env.extend(env);
         }
+        self.credentials.apply(&mut options)?;
+        options.secrets.extend(config.hints.other_user.values().cloned());
         let options = Options {
-            headers: self.headers()?,
             allow_tools: [&self.allow_tool[..], &config.allow_tools].concat(),
             deny_tools: [&self.deny_tool[..], &config.deny_tools].concat(),
             allow_remote: self.allow_remote,
-            secrets: config.hints.other_user.values().cloned().collect(),
             limits: self.limits.resolve(&config)?,
-            ..Options::default()
+            ..options
         };
-        Ok(Setup { target, options, spec: self.spec.unwrap_or_default(), config, notes })
+        Ok(Setup { target, options, spec: self.spec.unwrap_or_default(), config, notes, label: None })
     }
 
     /// The target, and as much of `config` as holds for it.
-    fn with_config(&self, mut config: Config, notes: &mut Vec<String>) -> Result<(Target, Config), Usage> {
+    fn with_config(
+        given: Option<Target>,
+        mut config: Config,
+        notes: &mut Vec<String>,
+    ) -> Result<(Target, Config), Usage> {
         let command = config.command.as_ref().map(config::Words::split).transpose()?;
         let configured = target_of(config.url.as_deref(), config.start.as_deref(), &command.unwrap_or_default())?;
-        let Some(given) = target_of(self.url.as_deref(), self.start.as_deref(), &self.command)? else {
-            let missing =
-                || Usage(format!("name a server: a URL, `-- COMMAND`, --demo, or a target in {}", config::FILE));
+        let Some(given) = given else {
+            let missing = || {
+                Usage(format!("name a server: a URL, `-- COMMAND`, --config, --demo, or a target in {}", config::FILE))
+            };
             return Ok((configured.ok_or_else(missing)?, config));
         };
         match configured {
@@ -163,30 +213,25 @@ impl TargetArgs {
         }
         Ok((given, config))
     }
+}
 
-    fn headers(&self) -> Result<HeaderMap, Usage> {
-        let mut headers = HeaderMap::new();
-        for (index, header) in self.header.iter().enumerate() {
-            // The text is not repeated, as it may well hold a secret.
-            let malformed = || Usage(format!("--header number {} is not of the form 'Name: value'", index + 1));
-            let (name, value) = header.split_once([':', '=']).ok_or_else(malformed)?;
-            let name = HeaderName::try_from(name.trim()).map_err(|_| malformed())?;
-            let mut value = HeaderValue::from_bytes(value.trim().as_bytes()).map_err(|_| malformed())?;
-            value.set_sensitive(true);
-            headers.append(name, value);
-        }
-        Ok(headers)
+fn only(mut setups: Vec<Setup>) -> Result<Setup, Usage> {
+    if setups.len() > 1 {
+        let names: Vec<_> = setups.into_iter().filter_map(|setup| setup.label).collect();
+        return Err(Usage(format!("this command takes one server; give --server one of: {}", names.join(", "))));
     }
+    Ok(setups.remove(0))
+}
+
+/// The URL of a server, if `text` is one.
+pub fn url_of(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "ws" | "wss"))
 }
 
 fn target_of(url: Option<&str>, start: Option<&str>, command: &[String]) -> Result<Option<Target>, Usage> {
     let Some(text) = url else { return Ok((!command.is_empty()).then(|| Target::stdio(command))) };
-    match Url::parse(text) {
-        Ok(url) if matches!(url.scheme(), "http" | "https" | "ws" | "wss") => {
-            Ok(Some(Target::Http { url, start: start.map(Command::shell) }))
-        }
-        _ => Err(Usage("the target is no http(s):// or ws(s):// URL; a command goes after `--`".to_owned())),
-    }
+    let no_url = || Usage("the target is no http(s):// or ws(s):// URL; a command goes after `--`".to_owned());
+    Ok(Some(Target::Http { url: url_of(text).ok_or_else(no_url)?, start: start.map(Command::shell) }))
 }
 
 impl LimitArgs {

@@ -2,6 +2,8 @@
 
 use mcp_assay_reports::Stopped;
 
+use super::oauth::SignInError;
+
 /// The server could not be tested.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum OpenError {
@@ -29,6 +31,12 @@ pub enum OpenError {
 impl OpenError {
     pub(super) fn unreachable(message: String) -> Self {
         Self::Unreachable { message, stderr: Vec::new() }
+    }
+}
+
+impl From<SignInError> for OpenError {
+    fn from(error: SignInError) -> Self {
+        Self::unreachable(error.to_string())
     }
 }
 

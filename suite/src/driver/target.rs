@@ -74,6 +74,12 @@ impl Target {
         }
     }
 
+    /// The URL that HTTP requests for it go to, if it has one.
+    pub fn http_url(&self) -> Option<Url> {
+        let Self::Http { url, .. } = self else { return None };
+        Some(super::web::over_http(url))
+    }
+
     /// The command that runs it, if we start it.
     pub fn command(&self) -> Option<&Command> {
         match self {
