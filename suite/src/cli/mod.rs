@@ -9,6 +9,7 @@ mod login;
 mod output;
 mod request;
 mod rules;
+mod run;
 mod serve;
 mod supervise;
 mod target;
@@ -63,6 +64,8 @@ enum Command {
     Call(call::Args),
     /// Sign in to a server with OAuth, for later commands
     Login(login::Args),
+    /// Run scenarios: scripted requests with what they must get
+    Run(run::Args),
     /// List or explain the rules
     Rules(rules::Args),
     /// Run the reference server
@@ -75,6 +78,7 @@ impl Command {
             Self::List(args) => list::run(args).await,
             Self::Call(args) => call::run(args).await,
             Self::Login(args) => login::run(args).await,
+            Self::Run(args) => run::run(args).await,
             Self::Rules(args) => rules::run(&args),
             Self::Serve(args) => serve::run(args).await,
         }
@@ -83,7 +87,7 @@ impl Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let Cli { command } = Cli::parse();
+    let Cli { command } = Cli::parse_from(run::spread_scenarios(std::env::args_os()));
     let work = move || -> Exit {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let exit = runtime.block_on(command.run());

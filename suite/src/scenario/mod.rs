@@ -1,6 +1,24 @@
 //! Scenarios: a server's own behaviour under test.
+//!
+//! A [`Scenario`] is the content of a file. A [`Suite`] is a set of files that were read and found to make sense, and a
+//! [`Run`] plays it on a server.
 
-#[allow(dead_code, unused_imports)]
+mod against;
+mod compiled;
+mod difference;
 mod format;
+mod judge;
+mod load;
+mod normal;
+mod play;
+mod results;
+mod run;
+mod saved;
+mod snapshot;
+mod variables;
 
+pub use against::Against;
 pub use format::*;
+pub use load::{BadFile, Suite};
+pub use run::Run;
+pub use variables::Variables;

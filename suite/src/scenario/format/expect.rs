@@ -63,7 +63,7 @@ impl Expect {
         let is_set = |error: &Option<ErrorWanted>| error.as_ref().is_some_and(ErrorWanted::is_wanted);
         if self.outcome.is_some() {
             self.outcome
-        } else if is_set(&self.tool_error) {
+        } else if is_set(&self.tool_error) || self.result.as_ref().is_some_and(|result| result["isError"] == true) {
             Some(Wanted::ToolError)
         } else if is_set(&self.protocol_error) || self.error.is_some() {
             Some(Wanted::ProtocolError)
@@ -200,13 +200,24 @@ pub enum JsonType {
 }
 
 /// Tests of a value. In a file, anything but a mapping is short for `equals`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Predicate(pub Box<Tests>);
 
 impl Predicate {
     /// Holds for `value` alone.
     pub fn equals(value: impl Into<Value>) -> Self {
         Self(Box::new(Tests { equals: Some(value.into()), ..Tests::default() }))
+    }
+}
+
+impl Serialize for Predicate {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // A reference may turn into a mapping, which would then be read as tests.
+        let is_plain = |value: &&Value| !value.is_object() && !value.as_str().is_some_and(|text| text.contains("${"));
+        match self.0.equals.as_ref().filter(is_plain) {
+            Some(value) if *self == Self::equals(value.clone()) => value.serialize(serializer),
+            _ => self.0.serialize(serializer),
+        }
     }
 }
 
