@@ -7,7 +7,7 @@ use crate::{
         Kind, List, json, meta,
         shapes::{self, Judge},
     },
-    rules::Finding,
+    rules::{Finding, catalogue},
 };
 
 /// Areas whose faults lie in a server's plumbing: one cause, however many methods show it.
@@ -35,12 +35,16 @@ struct Verdicts<'a> {
 
 impl Judge for Verdicts<'_> {
     fn examined(&mut self, rule: &'static str) {
-        if rule != std::mem::replace(&mut self.last_examined, rule) {
+        if rule != std::mem::replace(&mut self.last_examined, rule) && catalogue::find(rule).is_some() {
             self.scope.pass(rule);
         }
     }
 
     fn broken(&mut self, rule: &'static str, pointer: &str, problem: String) {
+        // The table also names requirements that the catalogue lists as unchecked.
+        if catalogue::find(rule).is_none() {
+            return;
+        }
         let request = answered_request(self.received);
         let whole = request.map_or_else(|| self.received.method().to_owned(), |request| request.subject());
         let place = pointer.strip_prefix("/result").filter(|place| !place.is_empty()).unwrap_or(pointer);
