@@ -1,6 +1,7 @@
 //! The command line: arguments and configuration only.
 
 mod call;
+mod check;
 mod config;
 mod credentials;
 mod host_config;
@@ -58,6 +59,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Check a server against the specification
+    Check(check::Args),
     /// Show what a server offers
     List(list::Args),
     /// Call a tool, read a resource, get a prompt or send any request
@@ -75,6 +78,7 @@ enum Command {
 impl Command {
     async fn run(self) -> Exit {
         match self {
+            Self::Check(args) => check::run(args).await,
             Self::List(args) => list::run(args).await,
             Self::Call(args) => call::run(args).await,
             Self::Login(args) => login::run(args).await,

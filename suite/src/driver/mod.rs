@@ -41,7 +41,7 @@ mod web;
 
 use std::sync::{
     Arc, OnceLock,
-    atomic::{AtomicU64, AtomicUsize, Ordering},
+    atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering},
 };
 
 pub use client::{Answer, Capabilities, Client, Responder, default_answer};
@@ -77,6 +77,7 @@ struct Shared {
     limit_hit: OnceLock<String>,
     tickets: AtomicU64,
     starts: AtomicUsize,
+    lowercase_headers: AtomicBool,
 }
 
 impl Driver {
@@ -100,6 +101,7 @@ impl Driver {
             limit_hit: OnceLock::new(),
             tickets: AtomicU64::new(0),
             starts: AtomicUsize::new(0),
+            lowercase_headers: AtomicBool::new(false),
         }));
         if let Some(launcher) = &driver.0.launcher {
             launcher.launch().await?;
@@ -195,6 +197,11 @@ impl Driver {
     /// The process id of the HTTP server that this driver started.
     pub fn server_pid(&self) -> Option<u32> {
         self.0.launcher.as_ref()?.pid()
+    }
+
+    /// Writes all header names in lower case, or no longer does, for a server that knows them in no other.
+    pub(crate) fn use_lowercase_headers(&self, is_on: bool) {
+        self.0.lowercase_headers.store(is_on, Ordering::Relaxed);
     }
 
     pub(crate) fn note_limit(&self, message: String) {

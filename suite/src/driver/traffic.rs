@@ -410,7 +410,7 @@ pub struct Context {
 }
 
 /// Sees all traffic of one session, the handshake included, once its revision is known.
-pub trait Observer: Send {
+pub trait Observer: Send + Sync {
     /// Takes note of one event.
     fn observe(&mut self, event: &Event);
 }

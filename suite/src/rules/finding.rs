@@ -29,6 +29,8 @@ pub struct Finding {
     pub traces: Vec<Trace>,
     /// The frame whose outcome is the failure. Of all findings about one outcome, only the heaviest is reported.
     pub outcome_of: Option<Ticket>,
+    /// Whether it is the cause of all other findings about that outcome, however heavy they are.
+    pub is_root_cause: bool,
 }
 
 /// A piece of traffic that is turned into [`Evidence`] only if it is reported.
@@ -49,7 +51,14 @@ pub enum Trace {
 impl Finding {
     /// A failure of `rule`, without evidence so far.
     pub fn new(rule: &'static str, message: impl Into<String>) -> Self {
-        Self { rule, message: message.into(), subject: None, traces: Vec::new(), outcome_of: None }
+        Self {
+            rule,
+            message: message.into(),
+            subject: None,
+            traces: Vec::new(),
+            outcome_of: None,
+            is_root_cause: false,
+        }
     }
 
     /// A failure that is the outcome of `exchange`: "X got Y", followed by `expected`.
@@ -101,6 +110,11 @@ impl Finding {
             None => "",
         };
         self.showing(exchange, pointer).about(&exchange.sent)
+    }
+
+    /// Says that other findings about the same outcome are only its symptoms.
+    pub fn root_cause(self) -> Self {
+        Self { is_root_cause: true, ..self }
     }
 
     /// Says that the failure is the outcome of `sent`.

@@ -84,3 +84,41 @@ pub struct Hints {
     #[serde(default)]
     pub other_user: BTreeMap<String, String>,
 }
+
+impl Hints {
+    /// Every hint that is a call.
+    pub(super) fn calls(&self) -> impl Iterator<Item = &HintedCall> {
+        let calls = [
+            &self.slow,
+            &self.counts_finished,
+            &self.progress,
+            &self.fails,
+            &self.asks_for_input,
+            &self.gives_up_waiting,
+            &self.changes_tools,
+            &self.changes_resources,
+            &self.changes_prompts,
+            &self.updates_resource,
+            &self.ends_subscriptions,
+            &self.protected_state,
+            &self.single_use_state,
+            &self.needs_url_elicitation,
+            &self.reads_outside_roots,
+            &self.invalid_in_2020_12,
+        ];
+        calls.into_iter().flatten()
+    }
+
+    /// Fills gaps with the fixture tools of the official conformance suite, where the server `has` them.
+    pub(super) fn adopt_fixtures(&mut self, has: impl Fn(&str) -> bool) {
+        let fixtures = [
+            (&mut self.fails, "test_error_handling"),
+            (&mut self.changes_tools, "test_trigger_tool_change"),
+            (&mut self.changes_prompts, "test_trigger_prompt_change"),
+            (&mut self.protected_state, "test_input_required_result_tampered_state"),
+        ];
+        for (hint, tool) in fixtures.into_iter().filter(|(hint, tool)| hint.is_none() && has(tool)) {
+            *hint = Some(HintedCall { tool: tool.to_owned(), ..HintedCall::default() });
+        }
+    }
+}

@@ -146,7 +146,8 @@ impl Book {
 
     /// Whether `rule` applies to this revision and transport, and the user has not skipped it.
     pub fn applies(&self, rule: &str) -> bool {
-        self.reason_to_skip(named(rule)).is_none()
+        let rule = named(rule);
+        rule.applies(self.revision, self.transport) && self.selection.reason_to_skip(rule).is_none()
     }
 
     /// Notes evidence that `rule` holds. Any failure outweighs it.
@@ -169,7 +170,7 @@ impl Book {
         {
             // Probes judge after monitors, and know better what the frame was for, so they win a tie.
             let blamed = pages.blamed.entry(ticket).or_insert((level, rule));
-            if level <= blamed.0 {
+            if level <= blamed.0 || finding.is_root_cause {
                 *blamed = (level, rule);
             }
         }
@@ -219,7 +220,8 @@ impl Book {
             };
             let own = failures.iter().filter(|failure| failure.outcomes.iter().any(|outcome| cause(outcome).is_none()));
             let before = entries.len();
-            entries.extend(own.map(|failure| failure.entry.clone()));
+            let earlier = self.earlier_cause(rule, &pages);
+            entries.extend(own.filter(|_| earlier.is_none()).map(|failure| failure.entry.clone()));
             if entries.len() > before {
                 continue;
             }
@@ -227,7 +229,9 @@ impl Book {
                 rule.capability.as_deref().filter(|path| server.is_some_and(|server| !server.declares(path)));
             let (outcome, message) = if let Some(reason) = self.reason_to_skip(rule) {
                 (Outcome::Skip, reason)
-            } else if let Some(cause) = failures.first().and_then(|failure| cause(failure.outcomes.first()?)) {
+            } else if let Some(cause) =
+                failures.first().and_then(|failure| earlier.or_else(|| cause(failure.outcomes.first()?)))
+            {
                 (Outcome::Inconclusive, format!("the failure of {} was in the way", cause.id))
             } else if self.passed[rule.index()].load(Ordering::Relaxed) {
                 (Outcome::Pass, rule.summary.clone())
@@ -245,6 +249,12 @@ impl Book {
         entries
     }
 
+    /// A reported failure of a rule that `rule` fails with whenever it does.
+    fn earlier_cause(&self, rule: &Rule, pages: &Pages) -> Option<&'static Rule> {
+        let mut causes = rule.symptom_of.iter().map(|id| named(id));
+        causes.find(|cause| self.selection.includes(cause) && pages.failures.contains_key(&cause.index()))
+    }
+
     fn entry(&self, rule: &Rule, outcome: Outcome, message: String) -> Entry {
         let elsewhere = || Revision::ALL.into_iter().rev().find_map(|revision| rule.level(revision));
         Entry {
@@ -258,15 +268,9 @@ impl Book {
     }
 
     fn reason_to_skip(&self, rule: &Rule) -> Option<String> {
-        let fits_transport = matches!(
-            (rule.transport, self.transport),
-            (catalogue::Transport::Any, _)
-                | (catalogue::Transport::Stdio, Transport::Stdio)
-                | (catalogue::Transport::Http, Transport::Http)
-        );
         if rule.level(self.revision).is_none() {
             Some(format!("not a rule of {}", self.revision))
-        } else if !fits_transport {
+        } else if !rule.applies(self.revision, self.transport) {
             Some(format!("only on {}", rule.transport))
         } else {
             self.selection.reason_to_skip(rule).map(|reason| format!("skipped: {reason}"))

@@ -9,9 +9,10 @@ mod finding;
 mod hints;
 mod ledger;
 mod monitors;
+mod probes;
 mod schemas;
 
-pub use check::{Settings, Spec};
+pub use check::{Check, Settings, Spec};
 pub use finding::{Finding, Trace};
 pub use hints::{Canary, HintedCall, Hints};
 pub use ledger::{Book, Ledger, Selection};

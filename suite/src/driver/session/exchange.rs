@@ -1,7 +1,7 @@
 //! Sending frames, and waiting for what comes of them.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, atomic::Ordering},
     time::{Duration, Instant},
 };
 
@@ -72,7 +72,7 @@ impl Session {
             _ => self.driver.policy().admit(&frame.body, name_header).err().map(Failure::Refused),
         };
         let limits = self.driver.options().limits;
-        let usual_patience = if self.last_answer.is_some() { limits.timeout } else { limits.start_timeout };
+        let usual_patience = if self.last_answer.is_some() { self.patience } else { limits.start_timeout };
         let carrier = self.driver.next_ticket();
         let packet = Packet {
             ticket: carrier,
@@ -80,7 +80,7 @@ impl Session {
             http_method: frame.http_method.clone(),
             headers: frame.headers.clone(),
             credentials: frame.credentials,
-            lowercase_headers: frame.lowercase_headers,
+            lowercase_headers: frame.lowercase_headers || self.driver.0.lowercase_headers.load(Ordering::Relaxed),
             split_at: frame.split_at,
             delay: manner.delay + self.pace,
         };
@@ -157,8 +157,24 @@ impl Session {
 
     /// The outcome of a frame, if it comes within `patience`. If not, the frame stays in flight.
     pub async fn poll(&mut self, ticket: Ticket, patience: Duration) -> Option<Exchange> {
+        self.poll_until(ticket, patience, |_| false).await
+    }
+
+    /// Like [`Session::poll`], but gives up as soon as the inbox holds a message that `is_wanted`.
+    pub async fn poll_until(
+        &mut self,
+        ticket: Ticket,
+        patience: Duration,
+        is_wanted: impl Fn(&Received) -> bool,
+    ) -> Option<Exchange> {
         let deadline = Instant::now() + patience;
-        while self.correlator.pending.contains_key(&ticket) && self.step(deadline).await {}
+        let mut seen = 0;
+        while self.correlator.pending.contains_key(&ticket) && !self.inbox.since(seen).any(|other| is_wanted(other)) {
+            seen = self.inbox.count();
+            if !self.step(deadline).await {
+                break;
+            }
+        }
         self.settled.remove(&ticket)
     }
 

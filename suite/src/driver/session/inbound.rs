@@ -235,6 +235,9 @@ impl Session {
     fn on_event(&mut self, ticket: Ticket, event: SseEvent, is_terminated: bool, at: Instant) {
         let Some(stream) = self.streams.get_mut(&ticket) else { return };
         if let Some(id) = &event.id {
+            if stream.last_event_id.is_none() && stream.sent.is_request() {
+                self.resumption_point = Some(id.clone()).filter(|id| !id.is_empty());
+            }
             stream.last_event_id = Some(id.clone()).filter(|id| !id.is_empty());
         }
         stream.retry = event.retry.map_or(stream.retry, Duration::from_millis);

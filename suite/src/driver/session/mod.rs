@@ -70,6 +70,9 @@ pub struct Session {
     answered_in_a_row: usize,
     barrier_method: Option<&'static str>,
     pace: Duration,
+    patience: Duration,
+    /// The id of the first event on the latest stream that answered a request.
+    resumption_point: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -144,6 +147,8 @@ impl Driver {
             answered_in_a_row: 0,
             barrier_method: None,
             pace: Duration::ZERO,
+            patience: limits.timeout,
+            resumption_point: None,
         })
     }
 }
@@ -220,6 +225,16 @@ impl Session {
         self.pace = pace;
     }
 
+    /// Changes the wait for an answer, for frames that name none of their own.
+    pub fn set_patience(&mut self, patience: Duration) {
+        self.patience = patience;
+    }
+
+    /// An event id from which the stream of the latest request could be resumed.
+    pub fn resumption_point(&self) -> Option<&str> {
+        self.resumption_point.as_deref()
+    }
+
     /// The notifications and requests that the server sent, oldest first. Only the most recent are kept.
     pub fn inbox(&self) -> impl DoubleEndedIterator<Item = &Arc<Received>> {
         self.inbox.iter()
@@ -263,12 +278,22 @@ impl Session {
     }
 
     /// Ends the session, and the server's process if it has one of its own.
-    pub async fn close(self) -> Exit {
-        self.close_within(EXIT_WAIT).await
+    pub async fn close(mut self) -> Exit {
+        self.end().await
+    }
+
+    /// Like [`Session::close`], for a session that is about to be replaced. Every later frame fails.
+    pub async fn end(&mut self) -> Exit {
+        self.end_within(EXIT_WAIT).await
     }
 
     /// Like [`Session::close`]; a process has `patience` to end by itself, and only then is there an exit status.
     pub async fn close_within(mut self, patience: Duration) -> Exit {
+        self.end_within(patience).await
+    }
+
+    /// Like [`Session::close_within`], for a session that is about to be replaced.
+    pub async fn end_within(&mut self, patience: Duration) -> Exit {
         self.drain();
         self.collect_exit().await;
         let mut exit = Exit::default();
@@ -283,9 +308,15 @@ impl Session {
             exit = self.await_exit(patience).await;
         } else if let State::Over(_, last) = &self.state {
             exit = last.clone();
+            // A server that stopped answering may still hold the locks and ports that its successor needs.
+            if let Some(process) = &mut self.process {
+                process.stop(Duration::ZERO).await;
+            }
         }
         self.flush_inbound();
         self.emit(Event::Closed);
+        (self.watch, self.process) = (Watch::Nobody, None);
+        self.give_up(Failure::Exited, exit.clone());
         exit
     }
 

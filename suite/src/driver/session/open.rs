@@ -73,7 +73,7 @@ impl Driver {
     }
 
     /// Whether a refused `handshake` comes from an HTTP+SSE server. If so, every later session uses that transport.
-    async fn falls_back_to_sse(&self, handshake: &Exchange) -> bool {
+    pub(crate) async fn falls_back_to_sse(&self, handshake: &Exchange) -> bool {
         let Some(endpoint) = self.0.endpoint.as_ref().filter(|endpoint| endpoint.speaks_sse.get().is_none()) else {
             return false;
         };

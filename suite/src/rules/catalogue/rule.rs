@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, fmt};
 use mcp_assay_reports::Level;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use crate::protocol::{Revision, Revisions};
+use crate::{
+    driver,
+    protocol::{Revision, Revisions},
+};
 
 /// One thing that a server is held to.
 #[derive(Debug, Deserialize, Serialize)]
@@ -24,6 +27,9 @@ pub struct Rule {
     pub capability: Option<String>,
     /// What would exercise the rule, for a run in which nothing did. Rules with one cause share the wording.
     pub needs: Option<String>,
+    /// Rules whose failure brings about a failure of this one, which is then not reported.
+    #[serde(default, skip_serializing)]
+    pub symptom_of: Vec<String>,
     /// What must hold, in one sentence.
     pub summary: String,
     /// What goes wrong for users when it does not.
@@ -66,6 +72,18 @@ impl Rule {
     /// How much a failure weighs in `revision`, or `None` where the rule does not apply.
     pub fn level(&self, revision: Revision) -> Option<Level> {
         self.levels.get(&revision).copied()
+    }
+
+    /// Whether the rule holds in `revision` on `transport`.
+    pub fn applies(&self, revision: Revision, transport: driver::Transport) -> bool {
+        let is_on_transport = matches!(
+            (self.transport, transport),
+            (Transport::Any, _)
+                | (Transport::Stdio, driver::Transport::Stdio)
+                | (Transport::Http, driver::Transport::Http)
+                | (Transport::Sse, driver::Transport::Sse)
+        );
+        is_on_transport && self.levels.contains_key(&revision)
     }
 
     /// The address of the section of `revision` that the rule rests on, or `None` where the rule does not apply.

@@ -135,7 +135,8 @@ fn judge_id(scope: &Scope, received: &Received) {
             format!("{} got an error without its id, so a client would wait for ever", sent.describe()),
         ),
         _ => {
-            fail("jsonrpc/response-id", format!("sent id {}, got back {}", json::brief(&sent.message["id"]), shown(id)))
+            let problem = format!("sent id {}, got back {}", json::brief(&sent.message["id"]), shown(id));
+            scope.fail(Finding::new("jsonrpc/response-id", problem).at(received, "/id").about(sent));
         }
     }
 }

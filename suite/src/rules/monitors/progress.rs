@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use super::{Scope, answered_request, carrier};
 use crate::{
     driver::{Received, Sent, Ticket},
-    protocol::{Id, json, meta},
+    protocol::{Id, headers, json, meta},
     rules::Finding,
 };
 
@@ -48,7 +48,8 @@ impl Progress {
                 token.ended_on = Some(stream);
             }
         }
-        if received.method() != "notifications/progress" {
+        let is_replay = carrier(received).is_some_and(|sent| sent.has_header(headers::LAST_EVENT_ID));
+        if received.method() != "notifications/progress" || is_replay {
             return;
         }
         let named = &received.params()["progressToken"];
@@ -78,10 +79,7 @@ impl Progress {
                     "/params/progressToken",
                     &|| format!("its progress came on the stream of {}", carrier.subject()),
                 );
-            } else if !carrier.has_header(crate::protocol::headers::LAST_EVENT_ID)
-                && token.ended_on.is_none()
-                && request.params().get("task").is_none()
-            {
+            } else if token.ended_on.is_none() && request.params().get("task").is_none() {
                 judge("http/get-stream-unrelated", false, "", &|| "its progress came on the GET stream".to_owned());
             }
         }

@@ -46,6 +46,10 @@ impl Judge for Verdicts<'_> {
             return;
         }
         let request = answered_request(self.received);
+        let echoes_our_mistake = rule == "resources/uri-syntax" && request.is_some_and(|sent| !sent.intent.is_legal());
+        if echoes_our_mistake {
+            return;
+        }
         let whole = request.map_or_else(|| self.received.method().to_owned(), |request| request.subject());
         let place = pointer.strip_prefix("/result").filter(|place| !place.is_empty()).unwrap_or(pointer);
         let finding = Finding::new(rule, format!("{place}: {problem}")).at(self.received, pointer);

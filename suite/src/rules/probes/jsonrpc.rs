@@ -1,0 +1,106 @@
+//! Legal JSON-RPC that a server may not have thought of: every form of id, unknown methods, and batches.
+
+use serde_json::{Value, json};
+
+use super::Lab;
+use crate::{
+    driver::{Exchange, Intent, Outcome, Outgoing},
+    protocol::{code, json},
+    rules::Finding,
+};
+
+const ACCEPTED: &str = "jsonrpc/batch-accepted";
+const RESPONSES: &str = "jsonrpc/batch-responses";
+
+pub async fn run(lab: &mut Lab) {
+    ids(lab).await;
+    unknown_methods(lab).await;
+    if lab.book.applies(ACCEPTED) {
+        batch(lab).await;
+    }
+}
+
+/// The monitors compare what comes back. Integers end where a JavaScript number stops being exact.
+async fn ids(lab: &mut Lab) {
+    const RULE: &str = "jsonrpc/response-id";
+    let numbers = [0_i64, -7, 3_000_000_000, (1 << 53) - 1].map(Value::from);
+    let texts = ["900042", "7c9e6679-7425-40de-944b-e07fc1f90ae7", "", "a \"b\"\\\n\u{e9}\u{1f600}"].map(Value::from);
+    for id in numbers.into_iter().chain(texts) {
+        if !lab.book.applies(RULE) {
+            return;
+        }
+        let about = format!("a request with the id {}", json::brief(&id));
+        let frame = lab.plain().with_id(id).known_as(Intent::Valid, about);
+        let answer = lab.ask(frame).await;
+        // Only if the same request is served under a usual id is the refusal about the id.
+        if answer.is_refused() && lab.tells(RULE, &answer) {
+            let frame = lab.plain();
+            if lab.ask(frame).await.is_served() {
+                lab.book.fail(Finding::outcome(RULE, &answer, "any string or integer is a legal id"));
+            }
+        }
+    }
+}
+
+pub fn unknown_notification(lab: &Lab) -> Outgoing {
+    lab.session.notification("notifications/mcp-assay/unknown", json!({})).unusual("an unknown notification")
+}
+
+async fn unknown_methods(lab: &mut Lab) {
+    const RULE: &str = "jsonrpc/unknown-method-error";
+    if lab.book.applies(RULE) {
+        let frame = lab.frame("mcp-assay/unknown", json!({})).mistaken("a request for an unknown method");
+        let answer = lab.ask(frame).await;
+        lab.expect_answer(RULE, &answer, answer.is_refused(), "expected a protocol error");
+        if answer.is_refused() {
+            lab.expect_code("jsonrpc/unknown-method-code", &answer, code::METHOD_NOT_FOUND);
+            let holds = answer.status() == Some(404) && answer.code() == Some(code::METHOD_NOT_FOUND);
+            lab.expect("http/unknown-method-404", &answer, holds, "expected HTTP 404 with protocol error -32601");
+        }
+    }
+    const NOT_ANSWERED: &str = "jsonrpc/notification-not-answered";
+    if lab.book.applies(NOT_ANSWERED) {
+        let notice = lab.ask(unknown_notification(lab)).await;
+        lab.expect(NOT_ANSWERED, &notice, true, "");
+    }
+}
+
+async fn batch(lab: &mut Lab) {
+    let member = |frame: Outgoing| frame.unusual("a batch of two requests and a notification");
+    let members = vec![member(lab.plain()), member(unknown_notification(lab)), member(lab.plain())];
+    let answers = send_batch(lab, members).await;
+    let (first, notice, second) = (&answers[0], &answers[1], &answers[2]);
+    if lab.was_fatal(&first.sent) || first.status().is_some() && !lab.tells(ACCEPTED, first) {
+        return;
+    }
+    let is_accepted = first.is_served() || second.is_served();
+    lab.book.judge(ACCEPTED, is_accepted, |rule| {
+        Finding::outcome(rule, first, "this revision demands batches").root_cause()
+    });
+    if !is_accepted {
+        return;
+    }
+    let reply = first.reply.as_ref().or(second.reply.as_ref()).map(|reply| &reply.bytes);
+    let count = reply.and_then(|bytes| serde_json::from_slice::<Vec<Value>>(bytes).ok()).map_or(2, |all| all.len());
+    let is_complete = first.is_served() && second.is_served() && notice.reply.is_none() && count == 2;
+    lab.book.judge(RESPONSES, is_complete, |rule| {
+        Finding::new(rule, "a batch of two requests and a notification did not get exactly two responses")
+            .showing(first, "")
+    });
+    send_batch(lab, vec![unknown_notification(lab), unknown_notification(lab)]).await;
+    lab.book.pass("jsonrpc/batch-no-empty-array");
+}
+
+async fn send_batch(lab: &mut Lab, members: Vec<Outgoing>) -> Vec<Exchange> {
+    let mut answers: Vec<Exchange> = Vec::new();
+    let owed: Vec<_> = members.iter().map(|member| member.message().get("id").is_some()).collect();
+    for (ticket, is_owed) in lab.session.send_batch(members).into_iter().zip(owed) {
+        let has_waited = answers.iter().any(|answer| answer.sent.is_request() && answer.outcome == Outcome::Silent);
+        let patience =
+            if (is_owed || lab.session.is_http()) && !has_waited { lab.timeout() } else { Default::default() };
+        let answer = lab.session.poll(ticket, patience).await;
+        answers.push(answer.unwrap_or_else(|| lab.session.abandon(ticket)));
+    }
+    lab.barrier_after(&answers[0].sent).await;
+    answers
+}
