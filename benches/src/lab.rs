@@ -80,7 +80,12 @@ impl Drop for Server {
 
 /// The median of `rounds` measurements.
 pub fn median(rounds: usize, measure: impl FnMut() -> Result<f64>) -> Result<f64> {
-    let mut figures = std::iter::repeat_with(measure).take(rounds).collect::<Result<Vec<_>>>()?;
+    Ok(middle(std::iter::repeat_with(measure).take(rounds).collect::<Result<Vec<_>>>()?))
+}
+
+/// The median of `figures`.
+pub fn middle(figures: impl IntoIterator<Item = f64>) -> f64 {
+    let mut figures = Vec::from_iter(figures);
     figures.sort_by(f64::total_cmp);
-    Ok(figures[rounds / 2])
+    figures[figures.len() / 2]
 }

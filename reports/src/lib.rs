@@ -10,6 +10,7 @@
 
 mod annotations;
 mod baseline;
+pub mod bench;
 mod digest;
 mod escape;
 mod excerpt;

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 
+use crate::bench::Bench;
 use crate::{Entry, Level, Outcome, Report, Server, Stopped};
 
 /// Why reports could not be whole.
@@ -34,6 +35,7 @@ pub fn merge(mut reports: Vec<Report>) -> Result<Report, MergeError> {
     whole.servers = join_servers(&mut reports);
 
     let mut parts = Vec::new();
+    let mut loads = Vec::new();
     for report in reports {
         // No `..` here, so that a new member cannot be forgotten.
         let Report {
@@ -49,6 +51,7 @@ pub fn merge(mut reports: Vec<Report>) -> Result<Report, MergeError> {
             sections,
             list,
             call,
+            bench,
         } = report;
         whole.list = whole.list.or(list);
         whole.call = whole.call.or(call);
@@ -57,8 +60,10 @@ pub fn merge(mut reports: Vec<Report>) -> Result<Report, MergeError> {
         whole.notes.extend(notes);
         whole.migration.extend(migration);
         whole.sections.extend(sections);
+        loads.extend(bench);
         parts.push(results);
     }
+    whole.bench = Bench::join(loads);
     whole.results = join_results(parts);
     dedup(&mut whole.notes);
     dedup(&mut whole.migration);
@@ -116,6 +121,10 @@ fn relabel(report: &mut Report, labels: &HashMap<Option<String>, &Option<String>
         let titles = report.sections.iter_mut().map(|section| &mut section.title);
         for text in stop.chain(titles).chain(&mut report.notes).chain(&mut report.migration) {
             *text = format!("{label}: {text}");
+        }
+        if let Some(Bench { operations, .. }) = &mut report.bench {
+            let own = std::mem::take(operations).into_iter();
+            operations.extend(own.map(|(name, timings)| (format!("{label}: {name}"), timings)));
         }
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::Section;
+use crate::bench::Bench;
 
 /// The version of the JSON form that this release writes.
 pub const FORMAT: u32 = 1;
@@ -43,6 +44,9 @@ pub struct Report {
     /// For `call`: the `outcome`, its `milliseconds`, and the `result`, `error` or `failure`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<serde_json::Value>,
+    /// For `bench`: what it measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bench: Option<Bench>,
     /// Further tables, plots and images.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sections: Vec<Section>,

@@ -8,6 +8,7 @@ pub mod cli;
 pub mod driver;
 mod files;
 pub mod generate;
+pub mod load;
 pub mod protocol;
 pub mod rules;
 pub mod scenario;

@@ -3,6 +3,7 @@
 //! A command can push a finished [`Section`] to [`Report::sections`]. Data that scripts read or that must be merged
 //! gets a typed member of [`Report`] instead, and a function that describes it, listed in [`all`].
 
+mod bench;
 mod matrix;
 mod offers;
 
@@ -12,7 +13,7 @@ use crate::Report;
 
 /// Every section of `report`, in reading order.
 pub(crate) fn all(report: &Report) -> Vec<Section> {
-    [matrix::sections(report), report.sections.clone(), offers::sections(report)].concat()
+    [matrix::sections(report), bench::sections(report), report.sections.clone(), offers::sections(report)].concat()
 }
 
 /// A titled part of a report. Its strings are plain text, which each renderer escapes.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Exit, Usage, output::OutputArgs, request::RequestArgs, supervise::supervise, target::TargetArgs};
 use crate::{
-    driver::{Answer, Exchange, Outcome, default_answer},
+    driver::{Exchange, Outcome, answer_declining_forms},
     protocol::json,
 };
 
@@ -35,10 +35,7 @@ pub async fn run(args: Args) -> Exit {
         let (params, tool) = request.params(&mut session).await;
         // Such a form may be the tool's "are you sure?", which is not ours to answer.
         if !args.accept_forms && tool.is_some_and(|tool| tool["annotations"]["readOnlyHint"] != true) {
-            session.respond_with(Arc::new(|method, params| match method {
-                "elicitation/create" => Answer::Result(json!({"action": "decline"})),
-                _ => default_answer(method, params),
-            }));
+            session.respond_with(Arc::new(answer_declining_forms));
         }
         let exchange = session.call(&request.method, params).await;
         report.servers.push(session.summary(&[]));

@@ -1,5 +1,6 @@
 //! The command line: arguments and configuration only.
 
+mod bench;
 mod call;
 mod check;
 mod config;
@@ -69,6 +70,8 @@ enum Command {
     Login(login::Args),
     /// Run scenarios: scripted requests with what they must get
     Run(run::Args),
+    /// Measure latency and throughput under load
+    Bench(Box<bench::Args>),
     /// List or explain the rules
     Rules(rules::Args),
     /// Run the reference server
@@ -83,6 +86,7 @@ impl Command {
             Self::Call(args) => call::run(args).await,
             Self::Login(args) => login::run(args).await,
             Self::Run(args) => run::run(args).await,
+            Self::Bench(args) => bench::run(*args).await,
             Self::Rules(args) => rules::run(&args),
             Self::Serve(args) => serve::run(args).await,
         }

@@ -34,12 +34,16 @@ pub struct RequestArgs {
 /// A request as the user wrote it.
 pub struct Request {
     pub method: String,
-    params: Value,
+    pub params: Value,
     /// The `--arg` pairs, whose types only the tool's schema can tell.
     pairs: Vec<(String, String)>,
 }
 
 impl RequestArgs {
+    pub fn is_given(&self) -> bool {
+        [&self.tool, &self.prompt, &self.read, &self.method].iter().any(|choice| choice.is_some())
+    }
+
     pub fn resolve(&self) -> Result<Request, Usage> {
         let arguments: Map<String, Value> = serde_json::from_str(self.args.as_deref().unwrap_or("{}"))
             .map_err(|error| Usage(format!("--args is no JSON object: {error}")))?;

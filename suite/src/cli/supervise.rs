@@ -49,6 +49,16 @@ pub async fn supervise(
     setup: &Setup,
     work: impl AsyncFnOnce(&Driver, &mut Report) -> Result<(), OpenError>,
 ) -> Report {
+    supervise_with_notice(command, setup, async || {}, work).await
+}
+
+/// Like [`supervise`]. After an interruption, `work` goes on for as long as `notice` takes.
+pub async fn supervise_with_notice(
+    command: &str,
+    setup: &Setup,
+    notice: impl AsyncFnOnce(),
+    work: impl AsyncFnOnce(&Driver, &mut Report) -> Result<(), OpenError>,
+) -> Report {
     let began = Instant::now();
     let mut report = Report { notes: setup.notes.clone(), ..Report::new(command) };
     let mut started = None;
@@ -56,11 +66,18 @@ pub async fn supervise(
         let driver = started.insert(Driver::start(setup.target.clone(), setup.options.clone()).await?);
         work(driver, &mut report).await
     };
-    let stopped = tokio::select! {
+    let mut interrupted = None;
+    let ending = async {
+        interruption().await;
+        interrupted = Some(Stopped { message: INTERRUPTED.to_owned(), stderr: Vec::new() });
+        notice().await;
+    };
+    let failure = tokio::select! {
         biased;
-        () = interruption() => Some(Stopped { message: INTERRUPTED.to_owned(), stderr: Vec::new() }),
+        () = ending => None,
         outcome = run => outcome.err().map(Stopped::from),
     };
+    let stopped = interrupted.or(failure);
     let limit = started
         .as_ref()
         .and_then(Driver::limit_hit)

@@ -100,6 +100,40 @@ pub fn default_answer(method: &str, params: &Value) -> Answer {
     })
 }
 
+/// Like [`default_answer`], but it declines every form.
+pub fn answer_declining_forms(method: &str, params: &Value) -> Answer {
+    match method {
+        "elicitation/create" => Answer::Result(json!({"action": "decline"})),
+        _ => default_answer(method, params),
+    }
+}
+
+/// The response to a request of the server, if `responder` gives one.
+pub(crate) fn response_to(request: &Value, responder: &Responder) -> Option<Value> {
+    match responder(request["method"].as_str().unwrap_or_default(), &request["params"]) {
+        Answer::Result(result) => Some(json!({"jsonrpc": "2.0", "id": request["id"], "result": result})),
+        Answer::Error(error) => Some(json!({"jsonrpc": "2.0", "id": request["id"], "error": error})),
+        Answer::Never => None,
+    }
+}
+
+/// The params of the round that follows the `input_required` `result` of a request with `params`.
+pub(crate) fn next_round(params: &Value, result: &Value, responder: &Responder) -> Value {
+    let mut params = params.as_object().cloned().unwrap_or_default();
+    params.retain(|key, _| key != "inputResponses" && key != "requestState");
+    if let Some(requests) = result["inputRequests"].as_object() {
+        let answers = requests.iter().filter_map(|(key, request)| {
+            match responder(request["method"].as_str()?, &request["params"]) {
+                Answer::Result(result) => Some((key.clone(), result)),
+                Answer::Error(_) | Answer::Never => None,
+            }
+        });
+        params.insert("inputResponses".into(), Value::Object(answers.collect()));
+    }
+    params.extend(result.get("requestState").map(|state| ("requestState".into(), state.clone())));
+    params.into()
+}
+
 fn filled_form(params: &Value) -> Option<Value> {
     const FORM_DEPTH: usize = 16;
     Schema::compile(params.get("requestedSchema")?, Dialect::Any, FORM_DEPTH).ok()?.example(Fill::All).ok()

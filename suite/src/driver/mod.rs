@@ -44,7 +44,8 @@ use std::sync::{
     atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering},
 };
 
-pub use client::{Answer, Capabilities, Client, Responder, default_answer};
+pub use client::{Answer, Capabilities, Client, Responder, answer_declining_forms, default_answer};
+pub(crate) use client::{next_round, response_to};
 pub use error::OpenError;
 use launcher::Launcher;
 pub use options::{Limits, Options};
@@ -56,9 +57,11 @@ pub use secrets::Secrets;
 pub use session::{ListEnd, Listing, ServerInfo, Session};
 pub use target::{Command, Target, Transport};
 pub use traffic::*;
+pub(crate) use transport::Pipes;
 use transport::endpoint::Endpoint;
 pub use transport::sse::{Greeting, SseFault};
 pub use web::{Document, Network, is_same_server};
+pub(crate) use web::{MAX_REDIRECTS, root_cause};
 
 type ObserverFactory = Box<dyn Fn(Context) -> Box<dyn Observer> + Send + Sync>;
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{Head, target::is_loopback};
 
-pub(super) const MAX_REDIRECTS: usize = 5;
+pub(crate) const MAX_REDIRECTS: usize = 5;
 /// Far more than any metadata document or token response holds.
 const MAX_DOCUMENT: usize = 1 << 20;
 
@@ -26,8 +26,15 @@ pub struct Network {
 }
 
 impl Network {
+    /// Whether `url` is reached without TLS and without any proxy.
+    pub(crate) fn is_direct_and_plain(&self, url: &Url) -> bool {
+        let names = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
+        let may_have_proxy = !is_loopback(url) && names.iter().any(|name| std::env::var_os(name).is_some());
+        url.scheme() == "http" && self.proxy.is_none() && !may_have_proxy
+    }
+
     /// A client for the origin of `url`, which neither follows redirects nor retries.
-    pub(super) fn client_for(&self, url: &Url) -> ClientBuilder {
+    pub(crate) fn client_for(&self, url: &Url) -> ClientBuilder {
         let builder = Client::builder()
             .user_agent(concat!("mcp-assay/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
@@ -130,7 +137,7 @@ pub fn is_same_server(a: &Url, b: &Url) -> bool {
     a.origin() == b.origin() || is_alias
 }
 
-pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     let cause = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string();
     if cause.contains("UnknownIssuer") { format!("{cause}; name its authority with --ca-file") } else { cause }
 }

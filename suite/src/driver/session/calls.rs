@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::Session;
 use crate::{
-    driver::{Answer, Exchange, Outcome, Outgoing},
+    driver::{Exchange, Outcome, Outgoing, next_round},
     protocol::{List, json},
 };
 
@@ -143,18 +143,7 @@ impl Session {
 
     /// The next round of a request that got `input_required`, with the responder's answers.
     pub fn retry_of(&mut self, round: &Exchange) -> Outgoing {
-        let mut params = round.sent.params().as_object().cloned().unwrap_or_default();
-        params.retain(|key, _| key != "inputResponses" && key != "requestState");
-        if let Some(requests) = round.result()["inputRequests"].as_object() {
-            let answers = requests.iter().filter_map(|(key, request)| {
-                match (self.responder)(request["method"].as_str()?, &request["params"]) {
-                    Answer::Result(result) => Some((key.clone(), result)),
-                    Answer::Error(_) | Answer::Never => None,
-                }
-            });
-            params.insert("inputResponses".into(), answers.collect::<Map<_, _>>().into());
-        }
-        params.extend(round.result().get("requestState").map(|state| ("requestState".into(), state.clone())));
-        Outgoing { intent: round.sent.intent, ..self.frame(round.sent.method(), params.into()) }
+        let params = next_round(round.sent.params(), round.result(), &self.responder);
+        Outgoing { intent: round.sent.intent, ..self.frame(round.sent.method(), params) }
     }
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{Session, State, correlate::Pending, inbound::Stream};
 use crate::{
     driver::{Body, Event, Exchange, Exit, Failure, Outcome, Outgoing, Received, Sent, Ticket, transport::Packet},
-    protocol::{Id, Kind, headers},
+    protocol::{Id, Kind},
 };
 
 /// How a frame goes out, beyond what it holds.
@@ -66,10 +66,9 @@ impl Session {
 
     /// The one place where anything leaves for the server.
     fn transmit(&mut self, frame: Outgoing, members: Option<Vec<Outgoing>>, manner: Manner) -> Vec<Ticket> {
-        let name_header = frame.headers.get(headers::NAME).and_then(|name| name.to_str().ok());
         let obstacle = match &self.state {
             State::Over(failure, _) => Some(failure.clone()),
-            _ => self.driver.policy().admit(&frame.body, name_header).err().map(Failure::Refused),
+            _ => self.admit(&frame).err().map(Failure::Refused),
         };
         let limits = self.driver.options().limits;
         let usual_patience = if self.last_answer.is_some() { self.patience } else { limits.start_timeout };

@@ -8,7 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::timeout_at;
 
 use super::{
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     driver::{
-        Answer, Document, Ending, Event, Exit, Failure, Flaw, Head, Link, Outcome, Received, Sent, Ticket,
+        Document, Ending, Event, Exit, Failure, Flaw, Head, Link, Outcome, Received, Sent, Ticket, response_to,
         transport::{Arrival, Stamped, access::Unsent},
     },
     protocol::{Kind, Reply, headers, sse::SseEvent},
@@ -177,6 +177,10 @@ impl Session {
     }
 
     fn handle(&mut self, Stamped { arrival, at, .. }: Stamped) {
+        self.on_arrival(arrival, at);
+    }
+
+    pub(super) fn on_arrival(&mut self, arrival: Arrival, at: Instant) {
         match arrival {
             Arrival::Line(line, is_terminated) => self.on_line(line, is_terminated, at),
             Arrival::Message(bytes, flaw) => match self.decoder.body(bytes) {
@@ -394,12 +398,7 @@ impl Session {
         if self.answered_in_a_row > ANSWERS_IN_A_ROW {
             return;
         }
-        let id = &request.message["id"];
-        let response = match (self.responder)(request.method(), request.params()) {
-            Answer::Result(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-            Answer::Error(error) => json!({"jsonrpc": "2.0", "id": id, "error": error}),
-            Answer::Never => return,
-        };
+        let Some(response) = response_to(&request.message, &self.responder) else { return };
         self.dispatch(self.message(response), Manner { is_unawaited: true, ..Manner::default() });
     }
 }

@@ -3,6 +3,7 @@
 //! A session has one owner and no lock. Transports queue what they read, and the session works through that queue
 //! whenever its owner sends or waits, so observers see one consistent order.
 
+mod bypass;
 mod calls;
 mod correlate;
 mod decode;

@@ -14,8 +14,12 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use reqwest::{Method, header::HeaderMap};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
+};
 
 use super::{Credentials, Document, Failure, Flaw, Head, Ticket};
 use crate::protocol::sse::SseEvent;
@@ -47,6 +51,16 @@ pub trait Wire: Send + Sync {
     fn abort(&mut self, _ticket: Ticket) {}
     /// Ends the server's input.
     fn end_input(&mut self) {}
+    /// Stops reading and writing a byte stream, and gives it up.
+    fn detach(&mut self) -> Option<BoxFuture<'static, Pipes>> {
+        None
+    }
+}
+
+/// The two directions of a byte stream, named as the server sees them.
+pub struct Pipes {
+    pub output: Box<dyn AsyncRead + Unpin + Send>,
+    pub input: Box<dyn AsyncWrite + Unpin + Send>,
 }
 
 /// Something that a transport read.

@@ -2,38 +2,65 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter},
-    sync::mpsc,
+    sync::{mpsc, oneshot},
     task::JoinSet,
     time::{sleep, timeout},
 };
 
-use super::{Arrival, Packet, Sink, TERMINATOR_WAIT, TERMINATOR_WAIT_AGAIN, Wire, is_whole_object};
+use super::{Arrival, Packet, Pipes, Sink, TERMINATOR_WAIT, TERMINATOR_WAIT_AGAIN, Wire, is_whole_object};
 use crate::protocol::lines::LineDecoder;
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// Long enough for a waiting server to read the first part of a split frame.
 const SPLIT_PAUSE: Duration = Duration::from_millis(15);
 
+type Returned =
+    (oneshot::Receiver<Box<dyn AsyncRead + Unpin + Send>>, oneshot::Receiver<Box<dyn AsyncWrite + Unpin + Send>>);
+
 pub struct StreamWire {
     queue: Option<mpsc::UnboundedSender<Packet>>,
+    /// Asks the reader for its pipe.
+    recall: Option<oneshot::Sender<()>>,
+    /// Where the reader and the writer leave their pipes, if anybody still wants them.
+    returned: Option<Returned>,
     _tasks: JoinSet<()>,
 }
 
 impl StreamWire {
     pub fn new(
-        output: impl AsyncRead + Unpin + Send + 'static,
-        input: impl AsyncWrite + Unpin + Send + 'static,
+        mut output: impl AsyncRead + Unpin + Send + 'static,
+        mut input: impl AsyncWrite + Unpin + Send + 'static,
         sink: Sink,
         max_message: usize,
     ) -> Self {
         let (queue, packets) = mpsc::unbounded_channel();
         let mut tasks = JoinSet::new();
-        tasks.spawn(read_lines(output, sink, max_message));
-        // A failed write means that the server is gone, which the reader reports.
-        tasks.spawn(async { drop(write_lines(input, packets).await) });
-        Self { queue: Some(queue), _tasks: tasks }
+        let (recall, recalled) = oneshot::channel();
+        let ((return_output, returned_output), (return_input, returned_input)) =
+            (oneshot::channel(), oneshot::channel());
+        tasks.spawn(async move {
+            tokio::select! {
+                () = read_lines(&mut output, sink, max_message) => {}
+                _ = recalled => drop(return_output.send(Box::new(output) as _)),
+            }
+        });
+        tasks.spawn(async move {
+            // A failed write means that the server is gone, which the reader reports.
+            let _ = write_lines(&mut input, packets).await;
+            if return_input.is_closed() {
+                let _ = input.shutdown().await;
+            }
+            drop(return_input.send(Box::new(input) as _));
+        });
+        Self {
+            queue: Some(queue),
+            recall: Some(recall),
+            returned: Some((returned_output, returned_input)),
+            _tasks: tasks,
+        }
     }
 }
 
@@ -45,7 +72,17 @@ impl Wire for StreamWire {
     }
 
     fn end_input(&mut self) {
-        self.queue = None;
+        (self.queue, self.returned) = (None, None);
+    }
+
+    fn detach(&mut self) -> Option<BoxFuture<'static, Pipes>> {
+        let (output, input) = self.returned.take()?;
+        (self.queue, self.recall) = (None, None);
+        Some(Box::pin(async {
+            // The reader has dropped its pipe if that has ended.
+            let output = output.await.unwrap_or_else(|_| Box::new(tokio::io::empty()));
+            Pipes { output, input: input.await.unwrap_or_else(|_| Box::new(tokio::io::sink())) }
+        }))
     }
 }
 
@@ -71,7 +108,7 @@ async fn write_lines(
             input.flush().await?;
         }
     }
-    input.shutdown().await
+    input.flush().await
 }
 
 async fn read_lines(mut output: impl AsyncRead + Unpin, sink: Sink, max_message: usize) {

@@ -120,7 +120,7 @@ impl<'a> Player<'a> {
         Ok(())
     }
 
-    async fn play_case(&mut self, case: usize, played: &mut Vec<Played>) {
+    pub async fn play_case(&mut self, case: usize, played: &mut Vec<Played>) {
         let scenario = &self.script.scenario;
         self.variables = self.script.cases[case].variables.clone();
         self.variables.confide(self.session.driver().secrets());

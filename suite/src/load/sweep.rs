@@ -1,0 +1,62 @@
+//! The search for the highest rate that holds: doubling, then halving the gap.
+
+/// The search ends when the rates that hold and fail are this close.
+const PRECISION: f64 = 1.05;
+const LOWEST_RATE: f64 = 1.0;
+
+/// The most calls per second that a schedule can have.
+pub const HIGHEST_RATE: f64 = 1e7;
+
+/// What is known so far.
+pub struct Search {
+    next: Option<f64>,
+    holds: Option<f64>,
+    fails: Option<f64>,
+    /// Whether `next` has failed once. One hiccup must not decide the whole search, so it gets a second chance.
+    is_retry: bool,
+}
+
+impl Search {
+    pub fn from(rate: f64) -> Self {
+        Self { next: Some(rate), holds: None, fails: None, is_retry: false }
+    }
+
+    /// The rate to try now.
+    pub fn rate(&self) -> Option<f64> {
+        self.next
+    }
+
+    /// Takes note of whether the current rate held.
+    pub fn learn(&mut self, has_held: bool) {
+        self.is_retry = !has_held && !self.is_retry;
+        if self.is_retry {
+            return;
+        }
+        *(if has_held { &mut self.holds } else { &mut self.fails }) = self.next;
+        self.next = match (self.holds, self.fails) {
+            (Some(holds), None) => Some(holds * 2.0).filter(|rate| *rate <= HIGHEST_RATE),
+            (None, Some(fails)) => Some((fails / 4.0).floor()).filter(|rate| *rate >= LOWEST_RATE),
+            (Some(holds), Some(fails)) => Some((holds * fails).sqrt().round())
+                .filter(|&rate| fails > holds * PRECISION && holds < rate && rate < fails),
+            (None, None) => None,
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_limit_is_found_from_either_side_despite_hiccups() {
+        for limit in [0.5, 7.0, 100.0, 1234.0, 250_000.0] {
+            let (mut search, mut steps) = (Search::from(100.0), 0);
+            while let Some(rate) = search.rate() {
+                steps += 1;
+                search.learn(rate <= limit && steps % 5 != 0);
+            }
+            let found = search.holds.unwrap_or(0.0);
+            assert!(found <= limit && (found * PRECISION).max(found + 1.0) >= limit && steps < 30, "{limit}: {found}");
+        }
+    }
+}
