@@ -4,6 +4,7 @@ mod bench_http;
 mod bench_stdio;
 mod bench_truth;
 mod call;
+mod scenario;
 
 use crate::{Lab, Result, Row, usage::Usage};
 
@@ -12,6 +13,7 @@ type Case = fn(&Lab) -> Result<Vec<Row>>;
 /// Each case under its name, in the order of the table.
 pub const ALL: &[(&str, Case)] = &[
     ("call", call::run),
+    ("scenario", scenario::run),
     ("bench-http", bench_http::json),
     ("bench-sse", bench_http::streams),
     ("bench-large", bench_http::large),

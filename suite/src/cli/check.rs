@@ -132,9 +132,21 @@ impl Drop for Running<'_> {
 }
 
 /// The arguments without those that choose rules, servers and outputs. The value of a header is left out.
-fn target_arguments(mut words: impl Iterator<Item = String>) -> Vec<String> {
-    const DROPPED: [&str; 8] =
-        ["--rule", "--skip", "--spec", "--server", "--baseline", "--report", "--format", "--fail-on"];
+pub fn target_arguments(mut words: impl Iterator<Item = String>) -> Vec<String> {
+    const DROPPED: [&str; 12] = [
+        "--scenario",
+        "--filter",
+        "--name",
+        "--shard",
+        "--rule",
+        "--skip",
+        "--spec",
+        "--server",
+        "--baseline",
+        "--report",
+        "--format",
+        "--fail-on",
+    ];
     let mut kept = Vec::new();
     while let Some(word) = words.next() {
         match word.split_once('=') {

@@ -4,11 +4,13 @@ mod bench;
 mod call;
 mod check;
 mod config;
+mod contract;
 mod credentials;
 mod host_config;
 mod list;
 mod login;
 mod output;
+mod record;
 mod request;
 mod rules;
 mod run;
@@ -21,6 +23,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use mcp_assay_reports::terminal_safe;
+pub(crate) use supervise::without_secrets;
 
 /// Room for JSON and schemas at the limit on nesting, in a debug build too. Untouched pages cost nothing.
 const STACK_BYTES: usize = 256 << 20;
@@ -72,6 +75,10 @@ enum Command {
     Run(run::Args),
     /// Measure latency and throughput under load
     Bench(Box<bench::Args>),
+    /// Sit between a client and a server, and write down their traffic as a scenario
+    Record(record::Args),
+    /// Save all that a server offers, or class what has changed since
+    Contract(contract::Args),
     /// List or explain the rules
     Rules(rules::Args),
     /// Run the reference server
@@ -87,6 +94,8 @@ impl Command {
             Self::Login(args) => login::run(args).await,
             Self::Run(args) => run::run(args).await,
             Self::Bench(args) => bench::run(*args).await,
+            Self::Record(args) => record::run(args).await,
+            Self::Contract(args) => contract::run(args).await,
             Self::Rules(args) => rules::run(&args),
             Self::Serve(args) => serve::run(args).await,
         }

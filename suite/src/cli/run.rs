@@ -2,7 +2,9 @@
 
 use std::{ffi::OsString, num::NonZeroUsize, path::PathBuf};
 
-use super::{Exit, Usage, output::OutputArgs, supervise::supervise, target::TargetArgs};
+use mcp_assay_reports::{Outcome, Report};
+
+use super::{Exit, Usage, check::target_arguments, output::OutputArgs, supervise::supervise, target::TargetArgs};
 use crate::{
     Shard,
     driver::{Command, Target},
@@ -72,7 +74,23 @@ pub async fn run(args: Args) -> Exit {
     }
     let against = args.against.as_deref().map(|other| against(other, env)).transpose()?;
     let run = Run { suite, spec: setup.spec, selection, jobs: args.jobs, update: args.update, against };
-    args.output.finish(supervise("run", &setup, async |driver, report| run.execute(driver, report).await).await)
+    let report = supervise("run", &setup, async |driver, report| {
+        let ending = run.execute(driver, report).await;
+        add_reruns(report);
+        ending
+    });
+    args.output.finish(report.await)
+}
+
+fn add_reruns(report: &mut Report) {
+    let words = spread_scenarios(std::env::args_os().skip(2));
+    let same_target = target_arguments(words.iter().map(|word| word.to_string_lossy().into_owned()));
+    for entry in report.results.iter_mut().filter(|entry| entry.outcome == Outcome::Fail && entry.area() == "scenario")
+    {
+        let Some((place, revision)) = entry.location.as_ref().zip(entry.revision.as_ref()) else { continue };
+        let words = ["mcp-assay", "run", "--scenario", &place.file, "--spec", revision];
+        entry.rerun = shlex::try_join(words.into_iter().chain(same_target.iter().map(String::as_str))).ok();
+    }
 }
 
 fn against(other: &str, env: Vec<(String, String)>) -> Result<Against, Usage> {

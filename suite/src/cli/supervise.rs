@@ -24,7 +24,8 @@ const OUR_WORDS: [&str; 12] = [
     "link",
 ];
 
-const INTERRUPTED: &str = "interrupted";
+/// Why a run stopped, if the user ended it.
+pub const INTERRUPTED: &str = "interrupted";
 
 /// Runs `one` for each server in turn, and joins the reports. A server without a verdict does not hold up the next.
 pub async fn for_each_server(setups: &[Setup], mut one: impl AsyncFnMut(&Setup) -> Report) -> Report {

@@ -88,8 +88,14 @@ impl Secrets {
         forms.dedup();
     }
 
+    /// Adds all that `other` knows.
+    pub(crate) fn absorb(&self, other: &Self) {
+        let known = other.forms.read().expect("no holder panics").clone();
+        self.forms.write().expect("no holder panics").extend(known);
+    }
+
     /// Adds a header's value, and the credentials within it: the token after a scheme, the value of each cookie.
-    fn add_header(&self, value: &str) {
+    pub(crate) fn add_header(&self, value: &str) {
         self.add(value);
         self.add(value.split_once(' ').map_or("", |(_, credentials)| credentials.trim()));
         value.split(';').filter_map(|pair| pair.split_once('=')).for_each(|(_, value)| self.add(value.trim()));

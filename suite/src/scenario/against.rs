@@ -90,6 +90,7 @@ fn options_for(target: &Target, first: &Driver) -> Options {
             deny_tools: options.deny_tools,
             secrets: options.secrets,
             limits: options.limits,
+            network: options.network,
             ..Options::default()
         },
     }

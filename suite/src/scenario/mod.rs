@@ -5,22 +5,27 @@
 
 mod against;
 mod compiled;
+mod contract;
 mod difference;
 mod format;
 mod judge;
 mod load;
 mod normal;
 mod play;
+mod record;
 mod repeat;
 mod results;
 mod run;
 mod saved;
 mod snapshot;
+mod starter;
 mod variables;
 
 pub use against::Against;
+pub use contract::{Change, Class, Contract};
 pub use format::*;
 pub use load::{BadFile, Suite};
+pub use record::Recorder;
 pub(crate) use repeat::{Repeater, Setback};
 pub use run::Run;
 pub use variables::Variables;

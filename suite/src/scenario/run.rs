@@ -4,6 +4,7 @@ use std::{cell::Cell, collections::HashSet, num::NonZeroUsize};
 
 use futures_util::{StreamExt, stream};
 use mcp_assay_reports::{Entry, Level, Outcome, Report, Server, Stopped};
+use serde_json::Value;
 
 use super::{
     Against, Suite,
@@ -60,6 +61,21 @@ impl Run {
 
     /// Plays the scenarios on a driver that has had no observer yet, and fills in `report` as it goes.
     pub async fn execute(&self, driver: &Driver, report: &mut Report) -> Result<(), OpenError> {
+        self.perform(driver, report, self.against.is_some()).await.map(drop)
+    }
+
+    /// Like [`Self::execute`], and gives the result or error of each step that had one, as a snapshot would hold it.
+    pub async fn answers(&self, driver: &Driver, report: &mut Report) -> Result<Vec<Value>, OpenError> {
+        let steps = self.perform(driver, report, true).await?.into_iter().flat_map(|take| take.steps);
+        Ok(steps.filter_map(|played| played.answer?.into_values().next()).collect())
+    }
+
+    async fn perform(
+        &self,
+        driver: &Driver,
+        report: &mut Report,
+        keeps_answers: bool,
+    ) -> Result<Vec<Take<'_>>, OpenError> {
         let watched = Watched(report, Ledger::watching(driver, self.selection.clone()));
         let (report, mut takes) = (&mut *watched.0, Vec::new());
         let mut server = Server::default();
@@ -74,13 +90,13 @@ impl Run {
             if !server.revisions.is_empty() {
                 driver.restart().await?;
             }
-            let played = self.play(driver, &scripts, revision, |mut take, seen| {
+            let played = self.play(driver, &scripts, revision, keeps_answers, |mut take, seen| {
                 join(&mut server, seen);
                 report.servers = vec![server.clone()];
                 self.compare_snapshots(&mut take);
                 report.results.extend(take.entries(driver.secrets()));
                 report.stopped = report.stopped.take().or_else(|| hindrance(&take));
-                takes.extend((self.update || self.against.is_some()).then_some(take));
+                takes.extend((self.update || keeps_answers).then_some(take));
             });
             match played.await {
                 Err(error @ OpenError::NotSpoken(_)) if self.spec == Spec::All => {
@@ -103,10 +119,10 @@ impl Run {
             self.save_snapshots(&takes, report);
             self.point_at_volatile_values(driver, &takes, report).await?;
         }
-        match &self.against {
-            Some(against) => against.compare(self, driver, &takes, report).await,
-            None => Ok(()),
+        if let Some(against) = &self.against {
+            against.compare(self, driver, &takes, report).await?;
         }
+        Ok(takes)
     }
 
     fn includes(&self, script: &Script, revision: Option<Revision>) -> bool {
@@ -114,11 +130,12 @@ impl Run {
     }
 
     /// Plays `scripts` in `revision`, or else in the one that each names or the newest, and hands them over in order.
-    pub(super) async fn play<'a>(
+    async fn play<'a>(
         &'a self,
         driver: &Driver,
         scripts: &[&'a Script],
         revision: Option<Revision>,
+        keeps_answers: bool,
         mut receive: impl FnMut(Take<'a>, Server),
     ) -> Result<(), OpenError> {
         // Finding the newest revision can cost a start of the server, so it is done once.
@@ -128,7 +145,7 @@ impl Run {
             let mut player = Player::open(driver, script, &self.suite.compiled, asked.or(newest.get())).await?;
             let (revision, server) = (player.session.revision(), player.session.summary(&[]));
             newest.set(newest.get().or(asked.is_none().then_some(revision)));
-            player.keeps_answers = self.against.is_some();
+            player.keeps_answers = keeps_answers;
             let mut steps = Vec::new();
             let ending = player.play(&mut steps).await;
             Ok::<_, OpenError>((Take { suite: &self.suite, script, revision, steps }, server, ending))
@@ -158,7 +175,7 @@ impl Run {
                 driver.restart().await?;
             }
             let scripts: Vec<_> = group.iter().map(|take| take.script).collect();
-            self.play(driver, &scripts, revision(group[0]), |take, _| again.push(take)).await?;
+            self.play(driver, &scripts, revision(group[0]), self.against.is_some(), |take, _| again.push(take)).await?;
         }
         Ok(takes.into_iter().zip(again).collect())
     }

@@ -1,4 +1,5 @@
 //! Tests against servers on real SDKs. They are ignored by default, as they need
 //! `fixtures/servers/install`: see `fixtures/servers/README.md`.
 
+mod scenarios;
 mod servers;

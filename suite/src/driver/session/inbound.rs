@@ -93,6 +93,11 @@ impl Session {
         }
     }
 
+    /// Takes `line` as if the server had written it, for traffic that passed elsewhere.
+    pub(crate) fn overhear(&mut self, line: Bytes) {
+        self.on_line(line, true, Instant::now());
+    }
+
     /// Makes progress, waiting no longer than `deadline`. Tells whether there was any before the deadline.
     pub(super) async fn step(&mut self, deadline: Instant) -> bool {
         match self.state {

@@ -131,3 +131,62 @@ fn with_lines<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Step>, D
     let steps = Vec::<Spanned<Step>>::deserialize(deserializer)?;
     Ok(steps.into_iter().map(|step| Step { line: step.referenced.line() as usize, ..step.value }).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::generate::{Dialect, Schema};
+
+    #[test]
+    fn the_published_schema_is_current_and_fits_the_manual() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/scenario.schema.json");
+        let schema = schemars::schema_for!(Scenario).to_value();
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(path, format!("{schema:#}\n")).unwrap();
+        }
+        let published: Value = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
+        assert!(published == schema, "run `UPDATE_DOCS=1 cargo test --lib scenario::format`");
+
+        let schema = Schema::compile(&schema, Dialect::Any, 64).unwrap();
+        let manual = std::fs::read_to_string(path.replace("scenario.schema.json", "scenarios.md")).unwrap();
+        for example in manual.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()) {
+            schema.validate(&serde_saphyr::from_str(example).unwrap()).unwrap();
+        }
+        assert!(!schema.is_valid(&serde_json::json!({"steps": [{"cal": "echo"}]})));
+    }
+
+    #[test]
+    fn what_is_written_is_read_back() {
+        let texts = [
+            "no",
+            "1.10",
+            "007",
+            "null",
+            "",
+            " a ",
+            "a\r\nb\n",
+            "\u{feff}\u{0}\u{85}\u{2028}",
+            "#: -",
+            "1_000",
+            "0x1f",
+            "~",
+            "<<",
+            ".inf",
+            "é😀",
+        ];
+        let message: Map<_, _> = texts
+            .iter()
+            .map(|&text| (text.to_owned(), serde_json::json!([text, 1.0, 1e300, u64::MAX, null, {}, []])))
+            .collect();
+        let bytes = [texts.concat().as_bytes(), &[0xff; 3], &[b'['; 500]].concat();
+        let steps = vec![
+            Step { message: Some(message.into()), ..Step::default() },
+            Step { raw: Some(Raw::from_bytes(&bytes)), ..Step::default() },
+        ];
+        let written = Scenario { steps, ..Scenario::named("all") };
+        let suite = crate::scenario::Suite::parse("all.yaml", &written.to_yaml(), &Default::default()).unwrap();
+        let read = &suite.scripts[0].scenario.steps;
+        assert_eq!(read[0].message, written.steps[0].message);
+        assert_eq!(read[1].raw.as_ref().unwrap().to_bytes().unwrap(), bytes);
+    }
+}

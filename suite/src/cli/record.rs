@@ -1,0 +1,88 @@
+//! `mcp-assay record`.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use mcp_assay_reports::{Format, Stopped, render};
+use tokio::net::TcpListener;
+
+use super::{
+    Exit, Usage,
+    output::{OutputArgs, eprint},
+    supervise::{INTERRUPTED, supervise, without_secrets},
+    target::TargetArgs,
+};
+use crate::{
+    driver::{OpenError, Target, Transport},
+    rules::Selection,
+    scenario::Recorder,
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  mcp-assay record --out session.yaml -- python server.py      give this to the client as its server's command
+  mcp-assay record --out session.yaml --listen 127.0.0.1:9000 http://127.0.0.1:8000/mcp      end it with Ctrl-C")]
+pub struct Args {
+    /// The scenario file to write
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// Where the client reaches an HTTP server [default: a free port of 127.0.0.1]
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<SocketAddr>,
+    #[command(flatten)]
+    target: TargetArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub async fn run(args: Args) -> Exit {
+    let setup = args.target.resolve()?;
+    let listener = match (setup.target.transport(), args.listen) {
+        (Transport::Stdio, None) => None,
+        (Transport::Stdio, Some(_)) => {
+            return Err(Usage("--listen is for a URL; on stdio, the client starts this command".to_owned()));
+        }
+        (Transport::WebSocket, _) => return Err(Usage("WebSocket cannot be recorded".to_owned())),
+        (_, address) => {
+            let address = address.unwrap_or(([127, 0, 0, 1], 0).into());
+            Some(
+                TcpListener::bind(address)
+                    .await
+                    .map_err(|error| Usage(format!("cannot listen on {address}: {error}")))?,
+            )
+        }
+    };
+    let is_stdio = listener.is_none();
+    let recorder = Recorder::new(args.out.clone(), setup.target.clone(), setup.options.clone());
+    let mut report = supervise("record", &setup, async |driver, _| match (&setup.target, listener) {
+        (Target::Http { url, .. }, Some(listener)) => {
+            let address = listener
+                .local_addr()
+                .map_err(|error| OpenError::Unreachable { message: error.to_string(), stderr: Vec::new() })?;
+            eprint(&format!("Point the client at http://{address}{} and end the recording with Ctrl-C.\n", url.path()));
+            recorder.relay_http(driver, url, listener).await
+        }
+        (target, _) => recorder.relay_stdio(target.command().expect("a stdio target is a command")).await,
+    })
+    .await;
+    report.stopped.take_if(|stopped| stopped.message == INTERRUPTED);
+    let steps = recorder.save()?;
+    let selection = Selection { skipped: setup.config.skip.clone().into_iter().collect(), ..Selection::default() };
+    recorder.audit(selection, &mut report).await?;
+    let problem = match steps {
+        0 => Some("the client made no request, so nothing was written"),
+        _ => recorder.is_full().then_some("there was too much traffic, and only its start was recorded"),
+    };
+    report.stopped =
+        report.stopped.or(problem.map(|message| Stopped { message: message.to_owned(), stderr: Vec::new() }));
+    report.notes.extend((steps > 0).then(|| format!("wrote {} (steps: {steps})", args.out.display())));
+    args.output.finish_with(without_secrets(report, recorder.secrets()), |report| {
+        let text = render(report, Format::Text);
+        if !is_stdio {
+            return text;
+        }
+        // Our stdout is the client's.
+        eprint(&text);
+        String::new()
+    })
+}

@@ -1,0 +1,8 @@
+//! Scenarios, snapshots, contracts and recordings, through the binary and against the reference server.
+
+mod bad_input;
+mod contract;
+mod project;
+mod record;
+mod run;
+mod snapshots;
