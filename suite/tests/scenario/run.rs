@@ -99,7 +99,7 @@ fn a_saved_frame_fails_until_the_server_survives_it() {
 fn variables_come_from_the_command_line_and_the_environment_and_secrets_stay_hidden() {
     let project = Project::with(
         "vars: {n: 1}\nsteps:
-      - {call: quote_table, arguments: {guests: '${n}', area: '${env.AREA}', date: '$${x}'}, expect: {text: {contains: '4 is free on $${x}'}}}
+      - {call: quote_table, arguments: {guests: '${n}', area: '${env.AREA}', date: 2030-01-15}, expect: {text: {contains: 'for ${n} is'}}}
       - {call: echo, arguments: {text: '${api_token}'}, expect: {text: other}}",
     );
     let ran = project.run("run --var n=4 --var api_token=hunter2-hunter2 --env AREA=inside --demo", 1);

@@ -9,7 +9,10 @@ use super::{
     inclusion::{self, Role},
 };
 use crate::{
-    protocol::json::{self, brief},
+    protocol::{
+        Revision,
+        json::{self, brief},
+    },
     scenario::difference::{Difference, Match, diff, differences},
 };
 
@@ -18,6 +21,8 @@ const COSMETIC: [&str; 9] =
     ["description", "title", "icons", "examples", "$comment", "$schema", "size", "lastModified", "name"];
 /// Members of a schema that allow and forbid nothing, and still matter.
 const ADVISORY: [&str; 3] = ["default", "deprecated", "x-mcp-header"];
+/// Capabilities that the other era has no place for.
+const OF_ONE_ERA: [&str; 2] = ["extensions", "tasks"];
 /// Each hint of a tool, with its default, and whether a client relies on the other value for safety.
 const HINTS: [(&str, bool, bool); 4] = [
     ("readOnlyHint", false, true),
@@ -61,7 +66,13 @@ impl Contract {
     /// How `new` differs from this contract.
     pub fn changes_to(&self, new: &Self) -> Vec<Change> {
         let mut changes = Changes::default();
-        changes.capabilities("", &self.capabilities, &new.capabilities);
+        let is_same_era = self.revision.map(Revision::era) == new.revision.map(Revision::era);
+        let comparable = |contract: &Self| {
+            let declared = contract.capabilities.as_object().into_iter().flatten();
+            let kept = declared.filter(|(name, _)| is_same_era || !OF_ONE_ERA.contains(&name.as_str()));
+            kept.map(|(name, value)| (name.clone(), value.clone())).collect()
+        };
+        changes.capabilities("", &comparable(self), &comparable(new));
         changes.subject = "server".to_owned();
         changes.leftovers(
             &json!({"instructions": self.instructions}),

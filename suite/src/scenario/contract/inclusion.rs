@@ -18,8 +18,6 @@ use crate::{
 /// Pairs of subschemas that are compared, and losses that get an example.
 const MOST_PAIRS: usize = 100_000;
 const MOST_EXAMPLES: usize = 20;
-/// Some generators give every integer the bounds of JavaScript or of its machine type.
-const NO_REAL_BOUND: f64 = 9_007_199_254_740_991.0;
 
 /// Which way values flow. Narrowing breaks an input, and widening an output.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -304,7 +302,7 @@ fn is_tighter(wide: &Value, (key, value): (&str, &Value), sign: f64) -> bool {
             (false, _) => (limit, is_included),
         })
     };
-    let Some(bound) = reach(key, value).filter(|(limit, _)| *limit < NO_REAL_BOUND) else { return false };
+    let Some(bound) = reach(key, value) else { return false };
     let keys = if sign > 0.0 { ["maximum", "exclusiveMaximum"] } else { ["minimum", "exclusiveMinimum"] };
     keys.into_iter().filter_map(|key| reach(key, &wide[key])).all(|own| bound < own)
 }

@@ -102,7 +102,6 @@ fn another_spelling_is_cosmetic_and_another_order_is_nothing() {
             json!({"type": "integer", "minimum": 1}),
             json!({"type": "integer", "exclusiveMinimum": 0, "format": "int64"}),
         ),
-        (json!({"type": "integer"}), json!({"type": "integer", "maximum": 9_007_199_254_740_991_u64})),
         (json!({"type": "string"}), json!({"$ref": "#/properties/a/$defs/s", "$defs": {"s": {"type": "string"}}})),
         (json!({"type": "string"}), json!({"type": "string", "description": "Some text."})),
     ] {

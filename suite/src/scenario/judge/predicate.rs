@@ -19,7 +19,7 @@ pub fn test(Predicate(tests): &Predicate, value: Option<&Value>, compiled: &Comp
         (None, Some(false)) => Ok(()),
         (None, _) => Err("expected a value, and there is none".to_owned()),
         (Some(value), Some(false)) => Err(format!("expected nothing, got {}", brief(value))),
-        (Some(value), _) => as_whole(tests, value, compiled).and_then(|()| as_item(tests, value, compiled)),
+        (Some(value), _) => as_whole(tests, value, None, compiled).and_then(|()| as_item(tests, value, compiled)),
     }
 }
 
@@ -29,7 +29,8 @@ pub fn test_many(Predicate(tests): &Predicate, found: &[&Value], compiled: &Comp
     let all = Value::Array(found.iter().copied().cloned().collect());
     let is_list = |value: &Option<Value>| value.as_ref().is_some_and(Value::is_array);
     let of_each = Tests { count: None, contains: None, not_contains: None, ..(**tests).clone() };
-    as_whole(tests, &all, compiled)?;
+    // A filter that picks one item is written to look into it.
+    as_whole(tests, &all, found.first().copied().filter(|_| found.len() == 1), compiled)?;
     if [&tests.equals, &tests.not_equals, &tests.like].into_iter().any(is_list) {
         return as_item(tests, &all, compiled);
     }
@@ -54,14 +55,19 @@ fn demand(holds: bool, value: &Value, wanted: impl FnOnce() -> String) -> Result
     if holds { Ok(()) } else { Err(format!("expected {}, got {}", wanted(), brief(value))) }
 }
 
-fn as_whole(tests: &Tests, value: &Value, compiled: &Compiled) -> Result<(), String> {
-    let has = |part: &Value| match value {
+/// Whether `value` has `part`; nothing if it is no container.
+fn has(value: &Value, part: &Value) -> Option<bool> {
+    match value {
         Value::String(text) => Some(text.contains(&as_text(part))),
         Value::Array(items) => Some(items.iter().any(|item| matches(part, item, Match::Subset))),
         Value::Object(_) if part.is_object() => Some(matches(part, value, Match::Subset)),
         Value::Object(members) => Some(members.contains_key(&as_text(part))),
         _ => None,
-    };
+    }
+}
+
+fn as_whole(tests: &Tests, value: &Value, only_item: Option<&Value>, compiled: &Compiled) -> Result<(), String> {
+    let has = |part| only_item.and_then(|item| has(item, part)).filter(|has| *has).or_else(|| has(value, part));
     for (part, is_wanted, word) in [(&tests.contains, true, "with"), (&tests.not_contains, false, "without")] {
         let Some(part) = part else { continue };
         demand(has(part) == Some(is_wanted), value, || format!("something {word} {}", brief(part)))?;
