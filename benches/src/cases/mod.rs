@@ -5,6 +5,7 @@ mod bench_stdio;
 mod bench_truth;
 mod call;
 mod scenario;
+mod check;
 
 use crate::{Lab, Result, Row, usage::Usage};
 
@@ -12,6 +13,8 @@ type Case = fn(&Lab) -> Result<Vec<Row>>;
 
 /// Each case under its name, in the order of the table.
 pub const ALL: &[(&str, Case)] = &[
+    ("check-http", check::http),
+    ("check-stdio", check::stdio),
     ("call", call::run),
     ("scenario", scenario::run),
     ("bench-http", bench_http::json),

@@ -9,6 +9,7 @@ use std::{
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use mcp_assay_reports::{Evidence, Source};
 use serde_json::Value;
 use tokio::{sync::watch, task::unconstrained, time::sleep_until};
 
@@ -18,7 +19,7 @@ use super::{
     script::{Encoded, Picker},
 };
 use crate::{
-    driver::{Exchange, Failure, Head, Limits, Outcome, Responder, next_round},
+    driver::{Exchange, Failure, Head, Limits, Outcome, Responder, Secrets, next_round},
     protocol::{Reply, json},
     rules::Trace,
 };
@@ -43,14 +44,36 @@ pub struct Fault {
     pub class: Class,
     /// What the call got, as a noun phrase. Calls are grouped by it.
     pub cause: String,
-    pub traces: Vec<Trace>,
+    pub proof: Proof,
+}
+
+/// The traffic that shows a failure.
+#[derive(Default)]
+pub struct Proof {
+    /// The request, if it went past the driver.
+    sent: Option<Trace>,
+    traces: Vec<Trace>,
+}
+
+impl From<Vec<Trace>> for Proof {
+    fn from(traces: Vec<Trace>) -> Self {
+        Self { sent: None, traces }
+    }
+}
+
+impl Proof {
+    pub fn evidence(&self, secrets: &Secrets) -> Vec<Evidence> {
+        let sent =
+            self.sent.iter().filter_map(|sent| Some(Evidence { source: Source::Sent, ..sent.evidence(secrets)? }));
+        sent.chain(self.traces.iter().filter_map(|trace| trace.evidence(secrets))).collect()
+    }
 }
 
 impl Fault {
     /// A failure with the bytes that show it, if any do.
     pub fn new(class: Class, cause: impl ToString, received: &[u8]) -> Box<Self> {
-        let traces = (!received.is_empty()).then(|| trace_of(received)).into_iter().collect();
-        Box::new(Self { class, cause: cause.to_string(), traces })
+        let traces = Vec::from_iter((!received.is_empty()).then(|| trace_of(received)));
+        Box::new(Self { class, cause: cause.to_string(), proof: traces.into() })
     }
 
     pub fn transport(cause: impl ToString) -> Box<Self> {
@@ -67,7 +90,7 @@ impl Fault {
         };
         let mut fault =
             Self::new(class, exchange, exchange.reply.as_ref().map_or(&exchange.body, |reply| &reply.bytes));
-        fault.traces.insert(0, Trace::Sent(Arc::clone(&exchange.sent)));
+        fault.proof.traces.insert(0, Trace::Sent(Arc::clone(&exchange.sent)));
         Some(fault)
     }
 }
@@ -81,7 +104,7 @@ pub fn trace_of(received: &[u8]) -> Trace {
 pub struct Sample {
     /// The session that it came on.
     pub session: usize,
-    pub request: Value,
+    pub request: Vec<u8>,
     pub head: Option<Head>,
     /// The line, or the HTTP body.
     pub body: Bytes,
@@ -192,7 +215,11 @@ impl<C: Channel> Lane for C {
         let (mut retry, limit) = (None, desk.brief.limits.max_rounds);
         for round in 0..=limit {
             let current = retry.as_ref().unwrap_or(request);
-            let mut finish = self.round(desk, current, desk.fresh_id(), order.wants_sample && round == 0).await;
+            let id = desk.fresh_id();
+            let mut finish = self.round(desk, current, id, order.wants_sample && round == 0).await;
+            if let Some(fault) = &mut finish.fault {
+                fault.proof.sent = Some(trace_of(&current.bytes(id)));
+            }
             let Some(result) = finish.input_required.take() else { return finish };
             retry = Some(request.with_params(|params| next_round(params, &result, &desk.brief.responder)));
             Channel::tidy(self).await;

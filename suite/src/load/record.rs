@@ -10,10 +10,9 @@ use hdrhistogram::Histogram;
 use mcp_assay_reports::bench::{Bench, Distribution, Timeline, Timings};
 
 use super::{
-    lane::{Class, Fault, Finish, Sample},
+    lane::{Class, Fault, Finish, Proof, Sample},
     pace::Turn,
 };
-use crate::rules::Trace;
 
 const SLICE: Duration = Duration::from_millis(Timeline::SHORTEST_INTERVAL_MS);
 /// Causes of failure that are told apart. A server could make up any number.
@@ -88,7 +87,7 @@ pub struct Live {
 pub struct Harvest {
     pub bench: Bench,
     /// The first instance of each cause of failure.
-    pub examples: BTreeMap<String, Vec<Trace>>,
+    pub examples: BTreeMap<String, Proof>,
     pub samples: Vec<Sample>,
     /// When the last call succeeded, from the start of the phase.
     pub last_success: Duration,
@@ -220,15 +219,17 @@ impl<'a> Recorder<'a> {
     }
 
     fn keep(&mut self, sample: Sample) {
-        self.sample_bytes += sample.body.len();
+        self.sample_bytes += sample.request.len() + sample.body.len();
         self.harvest.samples.push(sample);
-        // A phase may be far shorter than planned, so its first replies are all taken.
-        if self.harvest.samples.len() < FIRST_SAMPLES {
-            self.next_sample = self.begin;
+        // A phase may be far shorter or longer than expected.
+        match self.harvest.samples.len() {
+            count if count < FIRST_SAMPLES => self.next_sample = self.begin,
+            count if count > SAMPLES as usize => self.sample_gap += self.sample_gap / 8,
+            _ => {}
         }
     }
 
-    fn count(&mut self, operation: usize, Fault { class, cause, traces }: Fault) {
+    fn count(&mut self, operation: usize, Fault { class, cause, proof }: Fault) {
         let Harvest { bench, examples, .. } = &mut self.harvest;
         *match class {
             Class::Tool => &mut bench.tool_errors,
@@ -240,7 +241,7 @@ impl<'a> Recorder<'a> {
             cause = "other causes".to_owned();
         }
         if !examples.contains_key(&cause) {
-            examples.insert(cause.clone(), traces);
+            examples.insert(cause.clone(), proof);
         }
         *bench.causes.entry(cause).or_default() += 1;
     }

@@ -154,7 +154,8 @@ impl<'a> Rig<'a> {
             watcher.finish(bench);
         }
         for sample in harvest.samples.drain(..) {
-            self.sessions[sample.session].witness(sample.request, sample.head, sample.body);
+            let request = serde_json::from_slice(&sample.request).unwrap_or_default();
+            self.sessions[sample.session].witness(request, sample.head, sample.body);
         }
         harvest
     }
@@ -164,17 +165,25 @@ impl<'a> Rig<'a> {
         matches!(&self.engine, Engine::Pipes { hub, .. } if hub.has_ended())
     }
 
+    /// The last lines of the stderr of a server that we started.
+    pub fn stderr(&self) -> Vec<String> {
+        match &self.engine {
+            Engine::Pipes { process: Some(process), .. } => process.stderr(),
+            _ => self.sessions.first().map(Session::stderr).unwrap_or_default(),
+        }
+    }
+
     /// Closes the sessions. It returns the server's last words on stderr, and its stray lines on stdout.
     pub async fn close(self) -> (Vec<String>, Strays) {
-        let stderr = self.sessions.first().map(Session::stderr).unwrap_or_default();
+        // What the server writes on losing its pipes is our doing.
+        let stderr = self.stderr();
         match self.engine {
             Engine::Pipes { mut hub, process, .. } => {
                 let strays = hub.take_strays();
                 drop(hub);
-                let Some(mut process) = process else { return (stderr, strays) };
-                // What it writes on losing its pipes is our doing.
-                let stderr = process.stderr();
-                process.stop(EXIT_WAIT).await;
+                if let Some(mut process) = process {
+                    process.stop(EXIT_WAIT).await;
+                }
                 return (stderr, strays);
             }
             Engine::Http { .. } => {

@@ -78,11 +78,10 @@ impl Run {
         };
         report.results.push(verdict(trial::RULE, true, "a trial of each operation succeeded".to_owned()));
         let measured = self.measure(&mut rig, workload, report).await;
-        let (driver, client, openings) = (rig.driver.clone(), rig.client.clone(), rig.openings.clone());
-        let has_ended = rig.has_ended();
+        let (driver, client, has_ended) = (rig.driver.clone(), rig.client.clone(), rig.has_ended());
         // The figures come first: closing may take longer than an interrupted run is given.
         if let Ok(harvest) = &measured {
-            self.conclude(harvest, &openings, driver.secrets(), report);
+            self.conclude(harvest, &rig, report);
         }
         let (stderr, strays) = rig.close().await;
         report.results.extend(stray_lines(strays, driver.secrets()));
@@ -274,9 +273,10 @@ impl Run {
         Ok(times.take())
     }
 
-    fn conclude(&self, harvest: &Harvest, openings: &Distribution, secrets: &Secrets, report: &mut Report) {
+    fn conclude(&self, harvest: &Harvest, rig: &Rig, report: &mut Report) {
+        let secrets = rig.driver.secrets();
         let mut bench = harvest.bench.clone();
-        bench.session_opening.add(openings);
+        bench.session_opening.add(&rig.openings);
         let mut entries = if bench.requests > 0 { self.plan.gates.judge(&bench) } else { Vec::new() };
         if matches!(self.plan.goal, Goal::CompareWithSaved(_) | Goal::CompareWithTarget(..)) {
             entries.extend(compare::judge(&bench.comparison, self.plan.gates.tolerance));
@@ -286,9 +286,11 @@ impl Run {
         {
             let mut causes: Vec<_> = bench.causes.iter().collect();
             causes.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
-            let traces =
-                causes.iter().take(SHOWN_CAUSES).filter_map(|(cause, _)| harvest.examples.get(*cause)).flatten();
-            errors.evidence = traces.filter_map(|trace: &Trace| trace.evidence(secrets)).collect();
+            let proofs = causes.iter().take(SHOWN_CAUSES).filter_map(|(cause, _)| harvest.examples.get(*cause));
+            errors.evidence = proofs.flat_map(|proof| proof.evidence(secrets)).collect();
+            // A server that we started and that broke down has usually said why.
+            let stderr = Some(Trace::Stderr(rig.stderr())).filter(|_| bench.transport_errors > 0 && !rig.has_ended());
+            errors.evidence.extend(stderr.and_then(|stderr| stderr.evidence(secrets)));
         }
         // A gate that was asked for and could not be judged must not let a build pass.
         let unjudged =

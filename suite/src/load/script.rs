@@ -26,7 +26,7 @@ impl Encoded {
 
     /// The same request with other params.
     pub fn with_params(&self, change: impl FnOnce(&Value) -> Value) -> Self {
-        let mut message = self.message(0);
+        let mut message = self.message();
         message["params"] = change(&message["params"]);
         Self { headers: self.headers.clone(), tail: tail_of(&message) }
     }
@@ -36,9 +36,14 @@ impl Encoded {
         [OPENING, id.as_bytes(), &self.tail]
     }
 
-    /// The message as it goes out with `id`.
-    pub fn message(&self, id: u64) -> Value {
-        serde_json::from_slice(&self.body(&id.to_string()).concat()).unwrap_or_default()
+    /// Its body as it goes out with `id`.
+    pub fn bytes(&self, id: u64) -> Vec<u8> {
+        self.body(&id.to_string()).concat()
+    }
+
+    /// Its message, with any id.
+    pub fn message(&self) -> Value {
+        serde_json::from_slice(&self.bytes(0)).unwrap_or_default()
     }
 }
 

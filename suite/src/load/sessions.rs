@@ -47,7 +47,7 @@ impl<'a> Seat<'a> {
     async fn call(&mut self, desk: &Desk, order: Order) -> Option<Box<Fault>> {
         match self {
             Self::Requests(session) => {
-                let mut message = desk.brief.request(order)?.message(0);
+                let mut message = desk.brief.request(order)?.message();
                 let params = message["params"].take();
                 session.clear_inbox();
                 Fault::of(&session.call(message["method"].as_str().unwrap_or_default(), params).await)
@@ -69,7 +69,7 @@ fn fault_of(setback: &Setback, desk: &Desk) -> Box<Fault> {
         _ => None,
     };
     let class = traces.iter().find_map(class_of).unwrap_or(Class::Transport);
-    Box::new(Fault { class, cause: format!("a failure in step {}", setback.step()), traces })
+    Box::new(Fault { class, cause: format!("a failure in step {}", setback.step()), proof: traces.into() })
 }
 
 pub struct SessionLane<'a> {
@@ -91,7 +91,7 @@ impl SessionLane<'_> {
     fn no_session(&self, error: OpenError) -> Finish {
         let cause = format!("no session ({})", self.driver.secrets().redact(&error.to_string()));
         let stderr = if let OpenError::Unreachable { stderr, .. } = error { stderr } else { Vec::new() };
-        let fault = Fault { class: Class::Transport, cause, traces: vec![Trace::Stderr(stderr)] };
+        let fault = Fault { class: Class::Transport, cause, proof: vec![Trace::Stderr(stderr)].into() };
         Finish::new(Instant::now(), Some(Box::new(fault)))
     }
 }

@@ -214,7 +214,7 @@ impl Channel for PipeLane<'_> {
                 return Poll::Pending;
             };
             self.in_flight = None;
-            let sample = |body| Box::new(Sample { session: 0, request: request.message(id), head: None, body });
+            let sample = |body| Box::new(Sample { session: 0, request: request.bytes(id), head: None, body });
             finish.sample = slot.line.take().map(sample);
             Poll::Ready(finish)
         })

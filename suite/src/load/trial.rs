@@ -118,7 +118,7 @@ async fn try_out(
         session.admit(&frame).map_err(|refusal| failed(format!("nothing was sent, as {refusal}")))?;
         requests.push(Encoded::new(&frame));
     }
-    let exchange = session.call(&operation.method, requests[0].message(0)["params"].take()).await;
+    let exchange = session.call(&operation.method, requests[0].message()["params"].take()).await;
     let Some(fault) = Fault::of(&exchange) else { return Ok(requests) };
     let said = Some(json::shorten(&driver.secrets().redact(exchange.text()), 200)).filter(|text| !text.is_empty());
     let said = said.map(|text| format!(": {text}")).unwrap_or_default();
@@ -133,7 +133,8 @@ async fn try_out(
         "Make one call succeed first; `mcp-assay call` shows its whole answer."
     };
     let mut entry = failed(format!("no load was sent, as the trial call got {exchange}{said}"));
-    entry.evidence = fault.traces.iter().chain(&stderr).filter_map(|trace| trace.evidence(driver.secrets())).collect();
+    entry.evidence = fault.proof.evidence(driver.secrets());
+    entry.evidence.extend(stderr.and_then(|stderr| stderr.evidence(driver.secrets())));
     entry.fix = Some(fix.to_owned());
     Err(entry)
 }

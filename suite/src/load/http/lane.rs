@@ -36,7 +36,8 @@ pub struct HttpLane<D: Dial> {
     wire: Option<D::Wire>,
     head: Vec<u8>,
     is_broken: bool,
-    leaves_streams_open: bool,
+    /// How many streams in a row the server has left open after their response.
+    streams_left_open: u32,
 }
 
 /// The request that a response is read for, and what has been seen of that response.
@@ -52,7 +53,7 @@ struct Awaited<'a> {
 
 impl<D: Dial> HttpLane<D> {
     pub fn new(dial: D, route: Route, session: SessionHeaders) -> Self {
-        Self { dial, route, session, wire: None, head: Vec::new(), is_broken: false, leaves_streams_open: false }
+        Self { dial, route, session, wire: None, head: Vec::new(), is_broken: false, streams_left_open: 0 }
     }
 
     /// Sends a request with the header `lines`, and follows redirects.
@@ -111,7 +112,7 @@ impl<D: Dial> HttpLane<D> {
         self.wire = Some(wire);
         finish.first_event = awaited.first_event;
         if let Some((head, body)) = opening.head.zip(awaited.kept.take()) {
-            let (session, request) = (self.session.index, request.message(awaited.id));
+            let (session, request) = (self.session.index, request.bytes(awaited.id));
             finish.sample = Some(Box::new(Sample { session, request, head: Some(*head), body: body.into() }));
         }
         Ok(finish)
@@ -236,8 +237,10 @@ impl<D: Dial> Channel for HttpLane<D> {
                     }
                 }
             };
-            let patience = if self.leaves_streams_open { Duration::ZERO } else { STREAM_END_WAIT };
-            self.leaves_streams_open = timeout(patience, rest).await.is_err();
+            // A server that never ends its streams is waited for less and less often.
+            let is_patient = (self.streams_left_open + 1).is_power_of_two();
+            let has_ended = timeout(if is_patient { STREAM_END_WAIT } else { Duration::ZERO }, rest).await.is_ok();
+            self.streams_left_open = if has_ended { 0 } else { self.streams_left_open + 1 };
             self.wire.take_if(|wire| !wire.is_finished());
         }
         true

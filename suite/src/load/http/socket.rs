@@ -19,11 +19,15 @@ const MAX_HEAD_BYTES: usize = 64 << 10;
 /// The room for one read: small while a thousand connections idle, and large while a long body arrives.
 const SMALL_READ: usize = 1 << 10;
 const LARGE_READ: usize = 128 << 10;
+/// A body of known length up to this is gathered where it is read, and handed on in one piece.
+const WHOLE_BODY: usize = 16 << 20;
 
 /// What the next bytes of a response are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Expected {
     Bytes(usize),
+    /// This many bytes, in one piece.
+    Whole(usize),
     ChunkSize,
     Chunk(usize),
     ChunkEnd,
@@ -62,8 +66,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Socket<S> {
 
     /// Reads more, and tells whether there was any.
     async fn fill(&mut self) -> io::Result<bool> {
-        let wanted = if let Expected::Bytes(left) | Expected::Chunk(left) = self.expected { left } else { 0 };
-        self.unread.reserve(wanted.clamp(SMALL_READ, LARGE_READ));
+        self.unread.reserve(match self.expected {
+            Expected::Whole(length) => length - self.unread.len(),
+            Expected::Bytes(left) | Expected::Chunk(left) => left.clamp(SMALL_READ, LARGE_READ),
+            _ => SMALL_READ,
+        });
         let count = self.stream.read_buf(&mut self.unread).await?;
         self.read_at = Instant::now();
         Ok(count > 0)
@@ -104,6 +111,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Socket<S> {
         self.expected = match (opening.status, is_chunked, content_length) {
             (..200 | 204 | 304, ..) => NOTHING,
             (_, true, _) => Expected::ChunkSize,
+            (.., Some(length @ 1..=WHOLE_BODY)) if !opening.is_event_stream => Expected::Whole(length),
             (.., Some(length)) => Expected::Bytes(length),
             (.., None) => Expected::BytesUntilClose,
         };
@@ -137,6 +145,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Socket<S> {
         if self.unread.len() > MAX_HEAD_BYTES {
             return Err(broken("the head of the answer has no end"));
         }
+        self.fill_or_fail().await
+    }
+
+    async fn fill_or_fail(&mut self) -> io::Result<()> {
         if self.fill().await? { Ok(()) } else { Err(broken("it closed before the answer was whole")) }
     }
 }
@@ -167,6 +179,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire for Socket<S> {
                 }
                 Expected::BytesUntilClose => break usize::MAX,
                 Expected::Bytes(left) | Expected::Chunk(left) if !self.unread.is_empty() => break left,
+                Expected::Whole(length) if self.unread.len() >= length => break length,
+                Expected::Whole(_) => self.fill_or_fail().await?,
                 _ => {
                     if !self.take_framing()? {
                         self.fill_line().await?;
@@ -176,7 +190,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire for Socket<S> {
         };
         self.lent = left.min(self.unread.len());
         self.expected = match self.expected {
-            Expected::Bytes(_) => Expected::Bytes(left - self.lent),
+            Expected::Bytes(_) | Expected::Whole(_) => Expected::Bytes(left - self.lent),
             Expected::Chunk(_) if left == self.lent => Expected::ChunkEnd,
             Expected::Chunk(_) => Expected::Chunk(left - self.lent),
             other => other,
@@ -189,7 +203,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire for Socket<S> {
     }
 
     fn is_reusable(&mut self, now: Instant) -> bool {
-        self.unread.advance(std::mem::take(&mut self.lent));
+        let lent = std::mem::take(&mut self.lent);
+        self.unread.advance(lent);
+        if lent > LARGE_READ {
+            // Memory then follows the answers that are on their way, and not the connections.
+            self.unread = self.unread[..].into();
+        }
         let is_sound = self.is_finished() && self.stays_open && self.unread.is_empty();
         // The runtime knows without a system call that there is nothing to read; an end would be something.
         is_sound && now - self.read_at < super::IDLE_CONNECTION && self.stream.read(&mut [0]).now_or_never().is_none()
