@@ -4,8 +4,8 @@ use serde_json::json;
 
 use crate::{Lab, Result, Row, lab::middle, usage::Usage};
 
-const ROUNDS: usize = 5;
-const TIME: &str = "3s";
+const ROUNDS: usize = 3;
+const TIME: &str = "5s";
 
 pub fn json(lab: &Lab) -> Result<Vec<Row>> {
     compare(lab, "32 connections", &[], "32", 5)

@@ -65,6 +65,9 @@ impl Timings {
     /// A percentile in milliseconds, if any call succeeded. A slow failure can raise it; a quick one cannot lower it.
     pub fn percentile(&self, percent: f64) -> Option<f64> {
         let of_successes = self.ok.percentile(percent)?;
+        if self.failed.0.is_empty() {
+            return Some(of_successes);
+        }
         let mut all = self.failed.clone();
         all.add(&self.ok);
         all.percentile(percent).map(|of_all| of_all.max(of_successes))

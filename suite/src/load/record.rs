@@ -19,7 +19,7 @@ const SLICE: Duration = Duration::from_millis(Timeline::SHORTEST_INTERVAL_MS);
 const MAX_CAUSES: usize = 20;
 /// The replies of a phase that go through the monitors: this many, evenly spread, within this many bytes.
 const SAMPLES: u32 = 200;
-const SAMPLE_BYTES: usize = 2 << 20;
+const SAMPLE_BYTES: usize = 1 << 20;
 const FIRST_SAMPLES: usize = 16;
 
 /// A histogram of durations.
@@ -151,7 +151,9 @@ impl<'a> Recorder<'a> {
     pub fn wants_sample(&mut self, now: Instant) -> bool {
         let is_wanted = now >= self.next_sample && self.sample_bytes < SAMPLE_BYTES;
         if is_wanted {
-            self.next_sample = now + self.sample_gap;
+            // Until a sample has shown how large replies are, more of them at once could take much memory.
+            let least_gap = if self.harvest.samples.is_empty() { SLICE } else { Duration::ZERO };
+            self.next_sample = now + self.sample_gap.max(least_gap);
         }
         is_wanted
     }
