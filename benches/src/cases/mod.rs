@@ -4,8 +4,8 @@ mod bench_http;
 mod bench_stdio;
 mod bench_truth;
 mod call;
-mod scenario;
 mod check;
+mod scenario;
 
 use crate::{Lab, Result, Row, usage::Usage};
 

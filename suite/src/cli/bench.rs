@@ -124,7 +124,7 @@ struct GateArgs {
     #[arg(long, value_name = "TARGET", allow_hyphen_values = true)]
     against: Option<String>,
     /// The rounds that --time is divided into, for --against
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(3..=1000))]
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(3..=100))]
     rounds: u32,
     /// How much worse throughput, p50 and p99 may be in a comparison
     #[arg(long, value_name = "PERCENT", value_parser = values::percent, default_value = "10%")]

@@ -7,7 +7,7 @@ use std::{
 
 use mcp_assay_reports::{
     Entry, Outcome, Report, Stopped,
-    bench::{Bench, Distribution, SweepStep, number_text},
+    bench::{Bench, Distribution, SweepStep, Timeline, Timings, number_text},
 };
 use tokio::sync::watch;
 
@@ -18,7 +18,7 @@ use super::{
     record::{Harvest, Stopwatch},
     rig::{Halt, Rig},
     stdio::Strays,
-    sweep::Search,
+    sweep::{Search, falls_behind},
     trial,
 };
 use crate::{
@@ -182,6 +182,7 @@ impl Run {
             }
             let bench = &last.bench;
             let holds = bench.unsent == 0
+                && !falls_behind(bench)
                 && self.plan.gates.of_service(bench).iter().all(|entry| entry.outcome == Outcome::Pass);
             steps.push(SweepStep { rate, latency_ms: bench.latency_ms, errors: bench.errors() + bench.unsent, holds });
             search.learn(holds);
@@ -223,6 +224,8 @@ impl Run {
         let calls = phase.calls.map(|calls| calls.div_ceil(rounds.into()));
         let phase = Phase { time: phase.time / rounds, grace: phase.grace / rounds, calls, ..phase };
         let (mut whole, mut pairs, mut other_errors) = (None::<Harvest>, Vec::new(), 0);
+        // Rounds do not line up with the usual intervals, so each is an interval of its own.
+        let mut timeline = Timeline { interval_ms: 0, intervals: Vec::new() };
         for round in 0..rounds {
             let what = |whose: &str| format!("round {} of {rounds}, {whose}", round + 1);
             // Each goes first in every other round, so that a drift of the machine favours neither.
@@ -236,6 +239,7 @@ impl Run {
             other_errors += theirs.bench.errors();
             let is_over = self.is_over(rig) || other.has_ended();
             pairs.extend(compare::figures(&theirs.bench).zip(compare::figures(&ours.bench)).filter(|_| !is_over));
+            timeline.intervals.push(Timings::sum(&ours.bench.timeline.intervals));
             match &mut whole {
                 Some(whole) => whole.absorb(ours, Bench::append),
                 None => whole = Some(ours),
@@ -255,6 +259,8 @@ impl Run {
             pairs.len()
         ));
         let mut whole = whole.unwrap_or_default();
+        timeline.interval_ms = (whole.bench.seconds * 1e3) as u64 / timeline.intervals.len() as u64;
+        whole.bench.timeline = timeline;
         whole.bench.comparison = compare::paired(&pairs, self.plan.gates.tolerance);
         Ok(whole)
     }

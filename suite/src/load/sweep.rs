@@ -1,5 +1,7 @@
 //! The search for the highest rate that holds: doubling, then halving the gap.
 
+use mcp_assay_reports::bench::{Bench, Timings};
+
 /// The search ends when the rates that hold and fail are this close.
 const PRECISION: f64 = 1.05;
 const LOWEST_RATE: f64 = 1.0;
@@ -43,9 +45,36 @@ impl Search {
     }
 }
 
+/// Whether calls piled up during a step. Its latency may still be within bounds, but a longer step would break them.
+pub fn falls_behind(bench: &Bench) -> bool {
+    /// The width of a timeline's buckets, twice over.
+    const BLUR: f64 = 1.1;
+    let busy: Vec<_> = bench.timeline.intervals.iter().filter(|interval| interval.ok.count() > 0).collect();
+    let third = busy.len() / 3;
+    let median = |part: &[&Timings]| Timings::sum(part.iter().copied()).percentile(50.0);
+    let milliseconds_apart = (busy.len() - third) as f64 * bench.timeline.interval_ms as f64;
+    let medians = median(&busy[..third]).zip(median(&busy[busy.len() - third..]));
+    medians.is_some_and(|(early, late)| late > early * BLUR + milliseconds_apart * (PRECISION - 1.0))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_growing_queue_is_told_from_a_slow_server() {
+        let falls_behind_with = |milliseconds: fn(u64) -> u64| {
+            let mut bench = Bench::default();
+            for at in (0..2000).step_by(250) {
+                let mut timings = Timings::default();
+                timings.ok.0.insert(milliseconds(at) * 1_000_000, 10);
+                bench.timeline.add(at, &timings);
+            }
+            falls_behind(&bench)
+        };
+        assert!(falls_behind_with(|at| 5 + at / 10));
+        assert!(!falls_behind_with(|at| 900 + at % 3 * 40));
+    }
 
     #[test]
     fn the_limit_is_found_from_either_side_despite_hiccups() {
