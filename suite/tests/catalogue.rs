@@ -10,12 +10,19 @@ use mcp_assay_reports::Level;
 
 const REQUIREMENTS: &str = include_str!("../../docs/requirements.tsv");
 
+const AFTER_SSE: Revisions = Revisions::between(Revision::V2025_03_26, Revision::LATEST_LEGACY);
+
 /// Levels that a rule has in revisions where it has no row.
 const ADDED_LEVELS: &[(&str, Revisions, Level)] = &[
     // A process that outlives its client harms users of the older revisions just as much.
     ("stdio/exit-on-eof", Revisions::LEGACY, Level::Advice),
     // The newest revision still recommends it, beside its stricter rule for each transport.
     ("cancellation/no-response", Revisions::MODERN, Level::Should),
+    // Servers on the old transport go on to negotiate later revisions, which refer back to its description.
+    ("sse/two-endpoints", AFTER_SSE, Level::Must),
+    ("sse/endpoint-event", AFTER_SSE, Level::Must),
+    ("sse/message-events", AFTER_SSE, Level::Advice),
+    ("sse/origin-validated", AFTER_SSE, Level::Must),
 ];
 
 /// Rules that apply on fewer transports than their row.

@@ -154,11 +154,17 @@ pub fn target_arguments(mut words: impl Iterator<Item = String>) -> Vec<String> 
             _ if word == "--update" => {}
             _ if DROPPED.contains(&word.as_str()) => drop(words.next()),
             Some((flag, _)) if DROPPED.contains(&flag) => {}
+            // A proxy's URL may hold a password.
+            _ if word == "--proxy" || word.starts_with("--proxy=") => {
+                words.by_ref().take(usize::from(word == "--proxy")).for_each(drop);
+                kept.extend(["--proxy".to_owned(), "URL".to_owned()]);
+            }
             _ if word == "--header" || word.starts_with("-H") || word.starts_with("--header=") => {
                 let joined = word.strip_prefix("--header=").or(word.strip_prefix("-H")).filter(|rest| !rest.is_empty());
                 let header = joined.map(str::to_owned).or_else(|| words.next()).unwrap_or_default();
                 let name = header.trim_start_matches('=').split([':', '=']).next().unwrap_or_default();
-                kept.extend(["--header".to_owned(), format!("{name}: VALUE")]);
+                let is_file = name.starts_with('@');
+                kept.extend(["--header".to_owned(), if is_file { header.clone() } else { format!("{name}: VALUE") }]);
             }
             _ => kept.push(word),
         }

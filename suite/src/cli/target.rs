@@ -9,6 +9,7 @@ use super::{
     config::{self, Config},
     credentials::CredentialArgs,
     host_config::{self, Hosted},
+    variables::Variables,
 };
 use crate::{
     driver::{Client, Command, Limits, Options, Target},
@@ -159,7 +160,7 @@ impl TargetArgs {
 
     fn setup(&self, given: Option<Target>, mut options: Options) -> Result<Setup, Usage> {
         let mut notes = Vec::new();
-        let (mut target, config) = if self.demo {
+        let (mut target, mut config) = if self.demo {
             let program = std::env::current_exe()?.to_string_lossy().into_owned();
             (Target::stdio([program, "serve".to_owned()]), Config::parse(mcp_assay_fixtures::HINTS)?)
         } else {
@@ -174,7 +175,11 @@ impl TargetArgs {
             command.env.extend(env);
         }
         self.credentials.apply(&mut options)?;
-        options.secrets.extend(config.hints.other_user.values().cloned());
+        for secret in config.hints.other_user.values_mut().chain(config.hints.auth.tokens()) {
+            let expanded = Variables::default().expand(secret);
+            *secret = expanded.map_err(|problem| Usage(format!("{}: {problem}", config::FILE)))?;
+            options.secrets.push(secret.clone());
+        }
         let options = Options {
             allow_tools: [&self.allow_tool[..], &config.allow_tools].concat(),
             deny_tools: [&self.deny_tool[..], &config.deny_tools].concat(),

@@ -58,8 +58,8 @@ pub use session::{ListEnd, Listing, ServerInfo, Session};
 pub use target::{Command, Target, Transport};
 pub use traffic::*;
 pub(crate) use transport::Pipes;
-use transport::endpoint::Endpoint;
 pub use transport::sse::{Greeting, SseFault};
+use transport::{access::RATE_LIMITED, endpoint::Endpoint};
 pub use web::{Document, Network, is_same_server};
 pub(crate) use web::{MAX_REDIRECTS, root_cause};
 
@@ -78,9 +78,29 @@ struct Shared {
     launcher: Option<Launcher>,
     observers: OnceLock<ObserverFactory>,
     limit_hit: OnceLock<String>,
+    turned_away: OnceLock<Arc<Sent>>,
     tickets: AtomicU64,
     starts: AtomicUsize,
     lowercase_headers: AtomicBool,
+}
+
+/// What a run learns about the way to its server. An observer can hold it without keeping its driver alive.
+#[derive(Clone)]
+pub(crate) struct Reach {
+    endpoint: Option<Arc<Endpoint>>,
+    by_address: Transport,
+}
+
+impl Reach {
+    pub fn transport(&self) -> Transport {
+        let is_sse = self.endpoint.as_ref().is_some_and(|endpoint| endpoint.speaks_sse.get() == Some(&true));
+        if is_sse { Transport::Sse } else { self.by_address }
+    }
+
+    /// Whether a rate limit has outlasted our patience, so that nothing more is sent.
+    pub fn is_rate_limited(&self) -> bool {
+        self.endpoint.as_ref().is_some_and(|endpoint| endpoint.access.has_given_up())
+    }
 }
 
 impl Driver {
@@ -102,6 +122,7 @@ impl Driver {
             launcher,
             observers: OnceLock::new(),
             limit_hit: OnceLock::new(),
+            turned_away: OnceLock::new(),
             tickets: AtomicU64::new(0),
             starts: AtomicUsize::new(0),
             lowercase_headers: AtomicBool::new(false),
@@ -150,8 +171,11 @@ impl Driver {
 
     /// How messages reach it. That a URL speaks HTTP+SSE shows only once [`Driver::open`] has tried a handshake.
     pub fn transport(&self) -> Transport {
-        let is_sse = self.0.endpoint.as_ref().is_some_and(|endpoint| endpoint.speaks_sse.get() == Some(&true));
-        if is_sse { Transport::Sse } else { self.0.target.transport() }
+        self.reach().transport()
+    }
+
+    pub(crate) fn reach(&self) -> Reach {
+        Reach { endpoint: self.0.endpoint.clone(), by_address: self.0.target.transport() }
     }
 
     /// The URL that HTTP requests for the target go to, if it has one.
@@ -189,7 +213,25 @@ impl Driver {
 
     /// The first limit that cut the run short, with the flag that raises it.
     pub fn limit_hit(&self) -> Option<&str> {
-        self.0.limit_hit.get().map(String::as_str)
+        self.0.limit_hit.get().map(String::as_str).or(self.reach().is_rate_limited().then_some(RATE_LIMITED))
+    }
+
+    /// The first valid request that got 401 within an open session.
+    pub fn turned_away(&self) -> Option<&Sent> {
+        self.0.turned_away.get().map(|sent| &**sent)
+    }
+
+    /// A tool or resource may want more than the user gave. A list or a barrier that does leaves too little to judge.
+    fn note_turned_away(&self, sent: &Arc<Sent>) {
+        let _ = self.0.turned_away.set(Arc::clone(sent));
+        if sent.is_barrier || sent.method() == "tools/list" {
+            self.note_limit(format!("{}: {}", sent.method(), self.unauthorized(401)));
+        }
+    }
+
+    fn unauthorized(&self, status: u16) -> OpenError {
+        let advice = self.0.endpoint.as_ref().map(|endpoint| endpoint.access.advice());
+        OpenError::Unauthorized { status, advice: advice.unwrap_or_default() }
     }
 
     /// How many stdio server processes were started.

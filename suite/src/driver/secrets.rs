@@ -3,6 +3,7 @@
 use std::{borrow::Cow, ops::Range, sync::RwLock};
 
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::{Options, Target, oauth::SignIn};
@@ -33,7 +34,11 @@ impl Secrets {
             secrets.add_if_named_secret(&name.to_string_lossy(), &value.to_string_lossy());
         }
         if let Target::Http { url, .. } = target {
-            secrets.add(url.password().unwrap_or_default());
+            if let Some(password) = url.password() {
+                secrets.add(password);
+                let pair = format!("{}:{password}", url.username());
+                secrets.add_basic(&percent_decode_str(&pair).collect::<Vec<_>>());
+            }
             url.query_pairs().for_each(|(name, value)| secrets.add_if_named_secret(&name, &value));
         }
         if let Some(command) = target.command() {
@@ -69,6 +74,7 @@ impl Secrets {
             b'-' | b'.' | b'_' | b'~' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).to_string(),
             _ => format!("%{byte:02X}"),
         };
+        let percent_encoded: String = value.bytes().map(percent).collect();
         let once = [
             value.to_owned(),
             ascii(|unit| format!("\\u{unit:04x}")),
@@ -76,7 +82,11 @@ impl Secrets {
             escaped.replace('/', "\\/"),
             escaped.replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e"),
             escaped.clone(),
-            value.bytes().map(percent).collect(),
+            percent_encoded.replace("%2F", "/"),
+            percent_encoded.replace("%20", "+"),
+            percent_encoded,
+            form_urlencoded::byte_serialize(value.as_bytes()).collect(),
+            value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;"),
             BASE64_STANDARD_NO_PAD.encode(value),
         ];
         let mut forms = self.forms.write().expect("no holder panics");
@@ -97,8 +107,21 @@ impl Secrets {
     /// Adds a header's value, and the credentials within it: the token after a scheme, the value of each cookie.
     pub(crate) fn add_header(&self, value: &str) {
         self.add(value);
-        self.add(value.split_once(' ').map_or("", |(_, credentials)| credentials.trim()));
+        let (scheme, credentials) = value.split_once(' ').unwrap_or_default();
+        self.add(credentials.trim());
+        if scheme.eq_ignore_ascii_case("basic") {
+            self.add_basic(
+                &BASE64_STANDARD_NO_PAD.decode(credentials.trim().trim_end_matches('=')).unwrap_or_default(),
+            );
+        }
         value.split(';').filter_map(|pair| pair.split_once('=')).for_each(|(_, value)| self.add(value.trim()));
+    }
+
+    /// Adds the `user:password` of HTTP's Basic scheme.
+    fn add_basic(&self, pair: &[u8]) {
+        let pair = String::from_utf8_lossy(pair);
+        self.add(&pair);
+        self.add(pair.split_once(':').unwrap_or_default().1);
     }
 
     fn add_if_named_secret(&self, name: &str, value: &str) {
@@ -192,6 +215,17 @@ mod tests {
             assert_eq!(secrets.redact(&format!("<{echo}>")), "<[secret]>");
         }
         assert_eq!(secrets.mask("got s\"é/c…"), "got ******…");
+    }
+
+    #[test]
+    fn a_basic_password_is_found_inside_and_outside_its_header() {
+        let of_url =
+            Secrets::of(&Target::http("http://ada:open%20it@a.invalid/".parse().unwrap()), &Options::default());
+        let of_header = Secrets::default();
+        of_header.add_header("Basic YWRhOm9wZW4gaXQ=");
+        for secrets in [of_url, of_header] {
+            assert_eq!(secrets.redact("YWRhOm9wZW4gaXQ, open it, open+it"), "[secret], [secret], [secret]");
+        }
     }
 
     #[test]

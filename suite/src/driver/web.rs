@@ -1,16 +1,17 @@
 //! What all HTTP traffic has in common: certificates, proxies, origins, and reading a small document.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{error::Error, sync::Arc};
 
 use bytes::{Bytes, BytesMut};
 use reqwest::{
-    Certificate, Client, ClientBuilder, Proxy, Response, Url,
-    header::{ACCEPT, HeaderMap, LOCATION},
+    Certificate, Client, ClientBuilder, Method, Proxy, Response, Url,
+    header::{ACCEPT, LOCATION},
     redirect,
 };
 use serde_json::Value;
 
-use super::{Head, target::is_loopback};
+use super::{Credentials, Driver, Head, target::is_loopback, transport::access::Unsent};
+use crate::protocol::{Revision, headers};
 
 pub(crate) const MAX_REDIRECTS: usize = 5;
 /// Far more than any metadata document or token response holds.
@@ -97,21 +98,36 @@ impl Document {
     }
 }
 
-/// Fetches JSON, and follows redirects within the origin.
-pub(super) async fn get(
-    client: &Client,
-    url: &Url,
-    headers: &HeaderMap,
-    patience: Duration,
-) -> Result<Document, String> {
-    let (mut url, mut redirects) = (url.clone(), 0);
-    loop {
-        let request = client.get(url.clone()).header(ACCEPT, "application/json").headers(headers.clone());
-        let response = request.timeout(patience).send().await.map_err(|error| root_cause(&error))?;
-        let document = Document::read(response).await?;
-        match document.redirect().filter(|next| next.origin() == url.origin() && redirects < MAX_REDIRECTS) {
-            Some(next) => (url, redirects) = (next, redirects + 1),
-            None => return Ok(document),
+impl Driver {
+    /// Asks for a document without a token, as a client of `revision`. Gives nothing unless it lies on the target's own
+    /// server.
+    pub async fn ask(&self, method: Method, url: &Url, revision: Revision) -> Option<Result<Document, String>> {
+        let target = self.http_url().filter(|target| is_same_server(target, url))?;
+        // Loopback under another name may be another socket.
+        let mut own = url.clone();
+        own.set_host(target.host_str()).ok()?;
+        Some(self.ask_anywhere(method, &own, revision).await)
+    }
+
+    /// Like [`Driver::ask`], for any origin. Only the target's gets the user's headers, and redirects stay within one.
+    pub(super) async fn ask_anywhere(&self, method: Method, url: &Url, revision: Revision) -> Result<Document, String> {
+        let options = self.options();
+        let client = options.network.client_for(url).timeout(options.limits.timeout).build();
+        let client = client.map_err(|error| root_cause(&error))?;
+        let own = self.0.endpoint.as_ref().filter(|endpoint| endpoint.url.origin() == url.origin());
+        let (mut url, mut redirects) = (url.clone(), 0);
+        loop {
+            let request = client.request(method.clone(), url.clone()).header(ACCEPT, "application/json");
+            let request = request.header(headers::PROTOCOL_VERSION, revision.as_str());
+            let response = match own {
+                Some(endpoint) => endpoint.access.send(request, Credentials::Withheld, None).await,
+                None => request.send().await.map_err(Unsent::from),
+            };
+            let document = Document::read(response.map_err(|unsent| unsent.to_string())?).await?;
+            match document.redirect().filter(|next| next.origin() == url.origin() && redirects < MAX_REDIRECTS) {
+                Some(next) => (url, redirects) = (next, redirects + 1),
+                None => return Ok(document),
+            }
         }
     }
 }

@@ -36,6 +36,29 @@ pub struct Canary {
     pub text: String,
 }
 
+/// The `[hints.auth]` table. Its tokens are secrets.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AuthHints {
+    /// A token of the same issuer, for another resource.
+    pub foreign_token: Option<String>,
+    /// A valid token that lacks a scope which the request needs.
+    pub weak_token: Option<String>,
+    /// A token that has none of those scopes, but one that implies them.
+    pub broad_token: Option<String>,
+    /// All scopes that the request needs.
+    pub scopes: Vec<String>,
+    /// The request, if not every request needs those scopes.
+    pub needs_scope: Option<HintedCall>,
+}
+
+impl AuthHints {
+    /// Each token that is given.
+    pub fn tokens(&mut self) -> impl Iterator<Item = &mut String> {
+        [&mut self.foreign_token, &mut self.weak_token, &mut self.broad_token].into_iter().flatten()
+    }
+}
+
 /// The `[hints]` table of `mcp-assay.toml`. A hint allows no call by itself.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -83,6 +106,9 @@ pub struct Hints {
     /// The HTTP headers of a second user. Their values are secrets.
     #[serde(default)]
     pub other_user: BTreeMap<String, String>,
+    /// Tokens that only the authorization server's owner can make.
+    #[serde(default)]
+    pub auth: AuthHints,
 }
 
 impl Hints {

@@ -17,7 +17,7 @@ use super::{
     schemas::Schemas,
 };
 use crate::{
-    driver::{Driver, Secrets, ServerInfo, Ticket, Transport},
+    driver::{Driver, Reach, Secrets, ServerInfo, Ticket},
     protocol::Revision,
 };
 
@@ -68,7 +68,7 @@ pub struct Ledger {
     books: Arc<Mutex<BTreeMap<Revision, Arc<Book>>>>,
     selection: Arc<Selection>,
     secrets: Arc<Secrets>,
-    transport: Transport,
+    reach: Reach,
     max_depth: usize,
 }
 
@@ -79,7 +79,7 @@ impl Ledger {
             books: Arc::default(),
             selection: Arc::new(selection),
             secrets: Arc::clone(driver.secrets()),
-            transport: driver.target().transport(),
+            reach: driver.reach(),
             max_depth: driver.options().limits.max_depth,
         };
         let shared = ledger.clone();
@@ -104,7 +104,7 @@ impl Ledger {
 /// The verdicts on one revision. It ignores verdicts on rules that do not apply, so that no caller need check.
 pub struct Book {
     revision: Revision,
-    transport: Transport,
+    reach: Reach,
     selection: Arc<Selection>,
     secrets: Arc<Secrets>,
     /// By the index of the rule. Passes are so common that they take no lock.
@@ -134,7 +134,7 @@ impl Book {
     fn new(revision: Revision, ledger: &Ledger) -> Self {
         Self {
             revision,
-            transport: ledger.transport,
+            reach: ledger.reach.clone(),
             selection: Arc::clone(&ledger.selection),
             secrets: Arc::clone(&ledger.secrets),
             passed: catalogue::all().iter().map(|_| AtomicBool::new(false)).collect(),
@@ -147,7 +147,7 @@ impl Book {
     /// Whether `rule` applies to this revision and transport, and the user has not skipped it.
     pub fn applies(&self, rule: &str) -> bool {
         let rule = named(rule);
-        rule.applies(self.revision, self.transport) && self.selection.reason_to_skip(rule).is_none()
+        rule.applies(self.revision, self.reach.transport()) && self.selection.reason_to_skip(rule).is_none()
     }
 
     /// Notes evidence that `rule` holds. Any failure outweighs it.
@@ -162,6 +162,10 @@ impl Book {
 
     /// Notes a failure.
     pub fn fail(&self, finding: Finding) {
+        // Silence after a rate limit is not the server's fault, whichever probe meets it.
+        if self.reach.is_rate_limited() {
+            return;
+        }
         let rule = named(finding.rule);
         let Some(level) = rule.level(self.revision).filter(|_| self.reason_to_skip(rule).is_none()) else { return };
         let pages = &mut *self.pages();
@@ -270,7 +274,7 @@ impl Book {
     fn reason_to_skip(&self, rule: &Rule) -> Option<String> {
         if rule.level(self.revision).is_none() {
             Some(format!("not a rule of {}", self.revision))
-        } else if !rule.applies(self.revision, self.transport) {
+        } else if !rule.applies(self.revision, self.reach.transport()) {
             Some(format!("only on {}", rule.transport))
         } else {
             self.selection.reason_to_skip(rule).map(|reason| format!("skipped: {reason}"))

@@ -14,6 +14,6 @@ mod schemas;
 
 pub use check::{Check, Settings, Spec};
 pub use finding::{Finding, Trace};
-pub use hints::{Canary, HintedCall, Hints};
+pub use hints::{AuthHints, Canary, HintedCall, Hints};
 pub use ledger::{Book, Ledger, Selection};
 pub use monitors::Monitor;

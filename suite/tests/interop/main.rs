@@ -1,5 +1,6 @@
 //! Tests against servers on real SDKs. They are ignored by default, as they need
 //! `fixtures/servers/install`: see `fixtures/servers/README.md`.
 
+mod remote;
 mod scenarios;
 mod servers;

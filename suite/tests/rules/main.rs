@@ -20,12 +20,20 @@ use reference::{Setup, TRANSPORTS};
 /// A check mostly waits for slow tools, so many run at once.
 const AT_ONCE: usize = 12;
 /// The modes under which the correct server shows the rules that its default does not.
-const SHOWCASES: [&[&str]; 5] =
-    [&[], &["legacy-only", "sse-answers"], &["modern-only"], &["no-prompts", "no-completions"], &["early-close"]];
+const SHOWCASES: [&[&str]; 7] = [
+    &[],
+    &["legacy-only", "sse-answers"],
+    &["modern-only"],
+    &["no-prompts", "no-completions"],
+    &["early-close"],
+    &["protected"],
+    &["default-auth-paths"],
+];
 
 /// All that the correct server was seen to keep.
 static PASSED: LazyLock<BTreeSet<(String, &str, bool)>> = LazyLock::new(|| {
     let setups = SHOWCASES.iter().flat_map(|modes| TRANSPORTS.map(|transport| Setup { fault: None, modes, transport }));
+    let setups = setups.filter(|setup| setup.transport != Transport::Sse || setup.modes.is_empty());
     std::thread::scope(|scope| {
         let runs: Vec<_> = setups.map(|setup| scope.spawn(move || (setup.transport, setup.check(Spec::All)))).collect();
         let reports = runs.into_iter().map(|run| run.join().unwrap());
@@ -72,7 +80,8 @@ fn revision_of(entry: &Entry) -> Revision {
 /// Each transport, with the newest revision of each era in which the rule applies and the fault acts.
 fn places(rule: &Rule, fault: Option<&Fault>) -> Vec<(Transport, Revision)> {
     let mut places = Vec::new();
-    for transport in TRANSPORTS {
+    // The rules for any transport are proven on the two current ones.
+    for transport in TRANSPORTS.into_iter().filter(|&on| on != Transport::Sse || rule.area() == "sse") {
         let acts = |revision: &Revision| {
             fault.is_none_or(|fault| {
                 reference::acts_on(fault, transport) && fault.revisions().any(|date| date == revision.as_str())
@@ -104,7 +113,8 @@ fn require_none(report: &Report, is_wrong: impl Fn(&Entry) -> bool) -> Result<()
 
 fn correct(transport: Transport) -> Result<(), Failed> {
     let report = Setup { fault: None, modes: &[], transport }.check(Spec::All);
-    assert_eq!((&report.stopped, report.servers[0].revisions.len()), (&None, Revision::ALL.len()));
+    let spoken = Revision::ALL.iter().filter(|revision| transport != Transport::Sse || !revision.is_modern());
+    assert_eq!((&report.stopped, report.servers[0].revisions.len()), (&None, spoken.count()));
     require_none(&report, |_| true)
 }
 

@@ -2,14 +2,14 @@
 
 use std::fmt::Display;
 
-use reqwest::{Client, Url, header::HeaderMap};
+use reqwest::{Client, Method, Url};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Challenge, Result, SignInError, Wish};
 use crate::{
-    driver::{Document, Driver, Options, is_same_server, target::is_loopback, web},
-    protocol::json,
+    driver::{Driver, Options, is_same_server, target::is_loopback, web},
+    protocol::{Revision, json},
 };
 
 /// What it takes to ask for a token.
@@ -181,33 +181,13 @@ fn default_endpoints(origin: &str) -> AuthorizationServer {
 async fn first_found(driver: &Driver, urls: &[Url]) -> Result<Value> {
     let mut problems = Vec::new();
     for url in urls {
-        match driver.get_anywhere(url).await {
+        match driver.ask_anywhere(Method::GET, url, Revision::LATEST).await {
             Ok(document) if document.is_found() => return Ok(document.object()),
             Ok(document) => problems.push(format!("{url} (HTTP {})", document.head.status)),
             Err(cause) => problems.push(format!("{url} ({cause})")),
         }
     }
     Err(SignInError(format!("there is no metadata at {}", problems.join(" or "))))
-}
-
-impl Driver {
-    /// Fetches a document without a token. Gives nothing unless it lies on the target's own server.
-    pub async fn fetch(&self, url: &Url) -> Option<std::result::Result<Document, String>> {
-        let target = self.http_url().filter(|target| is_same_server(target, url))?;
-        // Loopback under another name may be another socket.
-        let mut own = url.clone();
-        own.set_host(target.host_str()).ok()?;
-        Some(self.get_anywhere(&own).await)
-    }
-
-    /// Fetches a document from any origin. Only the target's gets the user's headers.
-    async fn get_anywhere(&self, url: &Url) -> std::result::Result<Document, String> {
-        let (options, endpoint) = (self.options(), self.0.endpoint.as_ref());
-        let own = endpoint.filter(|endpoint| endpoint.url.origin() == url.origin());
-        let headers = own.map_or_else(HeaderMap::new, |endpoint| endpoint.access.anonymous_headers());
-        let client = client_for(url, options).map_err(|SignInError(cause)| cause)?;
-        web::get(&client, url, &headers, options.limits.timeout).await
-    }
 }
 
 #[cfg(test)]

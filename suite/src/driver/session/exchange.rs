@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 
 use super::{Session, State, correlate::Pending, inbound::Stream};
 use crate::{
-    driver::{Body, Event, Exchange, Exit, Failure, Outcome, Outgoing, Received, Sent, Ticket, transport::Packet},
+    driver::{
+        Body, Event, Exchange, Exit, Failure, Intent, Outcome, Outgoing, Received, Sent, Ticket, transport::Packet,
+    },
     protocol::{Id, Kind},
 };
 
@@ -145,8 +147,8 @@ impl Session {
             if !sent.is_request() && !self.is_http() {
                 return self.abandon(ticket);
             }
-            let since = self.last_answer.max(self.postponed).map_or(sent.at, |latest| latest.max(sent.at));
-            if !self.step(since + patience).await {
+            let since = self.last_answer.map_or(sent.at, |answer| answer.max(sent.at));
+            if !self.step(self.deadline(since, patience)).await {
                 self.drop_stream(ticket);
                 self.settle(ticket, Outcome::Failed(Failure::Timeout(patience)), None);
             }
@@ -166,11 +168,10 @@ impl Session {
         patience: Duration,
         is_wanted: impl Fn(&Received) -> bool,
     ) -> Option<Exchange> {
-        let deadline = Instant::now() + patience;
-        let mut seen = 0;
+        let (began, mut seen) = (Instant::now(), 0);
         while self.correlator.pending.contains_key(&ticket) && !self.inbox.since(seen).any(|other| is_wanted(other)) {
             seen = self.inbox.count();
-            if !self.step(deadline).await {
+            if !self.step(self.deadline(began, patience)).await {
                 break;
             }
         }
@@ -194,13 +195,17 @@ impl Session {
         let Some(sent) = self.correlator.pending.get(&ticket).map(|pending| Arc::clone(&pending.sent)) else {
             return false;
         };
+        // The cancellation might overtake a request that a rate limit holds back.
+        if self.postponed > Some(Instant::now()) {
+            return false;
+        }
         let _ = sent.cancelled.set(Instant::now());
         if self.is_http() && self.revision.is_modern() {
             self.drop_stream(ticket);
             self.settle(ticket, Outcome::Silent, None);
         } else {
             let notice = self.notification("notifications/cancelled", json!({"requestId": sent.message["id"]}));
-            self.tell(notice.known_as(crate::driver::Intent::Valid, "the cancellation of a running request"));
+            self.tell(notice.known_as(Intent::Valid, "the cancellation of a running request"));
         }
         true
     }
@@ -240,14 +245,13 @@ impl Session {
 
     /// The first message in the inbox that `is_wanted`, waiting up to `patience` for one.
     pub async fn expect(&mut self, patience: Duration, is_wanted: impl Fn(&Received) -> bool) -> Option<Arc<Received>> {
-        let deadline = Instant::now() + patience;
-        let mut seen = 0;
+        let (began, mut seen) = (Instant::now(), 0);
         loop {
             if let Some(found) = self.inbox.since(seen).find(|received| is_wanted(received)) {
                 return Some(Arc::clone(found));
             }
             seen = self.inbox.count();
-            if !self.step(deadline).await {
+            if !self.step(self.deadline(began, patience)).await {
                 return None;
             }
         }
@@ -256,6 +260,11 @@ impl Session {
     /// Keeps reading for `duration`.
     pub async fn pause(&mut self, duration: Duration) {
         self.expect(duration, |_| false).await;
+    }
+
+    /// No wait runs while a rate limit holds our frames back.
+    fn deadline(&self, since: Instant, patience: Duration) -> Instant {
+        self.postponed.map_or(since, |until| until.max(since)) + patience
     }
 
     /// Works through what has arrived, so that observers see it before what we send next.
@@ -269,6 +278,10 @@ impl Session {
         let end = reply.as_ref().map_or_else(Instant::now, |reply| reply.at);
         if reply.is_some() || head.is_some() && !matches!(outcome, Outcome::Failed(Failure::Timeout(_))) {
             self.last_answer = Some(end);
+        }
+        let is_turned_away = head.as_ref().is_some_and(|head| head.status == 401) && sent.intent == Intent::Valid;
+        if is_turned_away && sent.is_request() && self.is_established() {
+            self.driver.note_turned_away(&sent);
         }
         let exchange = Exchange { elapsed: end.saturating_duration_since(sent.at), sent, outcome, reply, head, body };
         self.emit(Event::Settled(exchange.clone()));

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     driver::{
         Document, Ending, Event, Exit, Failure, Flaw, Head, Link, Outcome, Received, Sent, Ticket, response_to,
-        transport::{Arrival, Stamped, access::Unsent},
+        transport::{Arrival, Stamped},
     },
     protocol::{Kind, Reply, headers, sse::SseEvent},
 };
@@ -194,7 +194,7 @@ impl Session {
             },
             Arrival::Undelivered(ticket, refusal) => self.on_undelivered(ticket, refusal),
             Arrival::Postponed(until) => self.postponed = self.postponed.max(Some(until)),
-            Arrival::RateLimited => self.on_limit(None, Unsent::RateLimited.to_string()),
+            Arrival::RateLimited => self.give_up(Failure::Limit("a rate limit".to_owned()), Exit::default()),
             Arrival::Unconnected(failure) => self.give_up(failure, Exit::default()),
             Arrival::Head(ticket, head) => self.on_head(ticket, Arc::new(head)),
             Arrival::Event(ticket, event, is_terminated) => self.on_event(ticket, event, is_terminated, at),

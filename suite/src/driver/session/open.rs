@@ -162,12 +162,12 @@ impl Session {
             State::Over(_, exit) => (self.stderr(), exit.status.clone()),
             _ => (self.stderr(), None),
         };
-        let advice = self.driver.0.endpoint.as_ref().map(|endpoint| endpoint.access.advice()).unwrap_or_default();
+        let driver = self.driver.clone();
         self.close().await;
         let unreachable = |message| OpenError::Unreachable { message, stderr };
         match (&opening.outcome, opening.status()) {
             (_, Some(status @ (401 | 403))) | (&Outcome::Failed(Failure::Status(status @ (401 | 403))), _) => {
-                OpenError::Unauthorized { status, advice }
+                driver.unauthorized(status)
             }
             (Outcome::Failed(Failure::Exited), _) => {
                 let status = status.unwrap_or_else(|| "it closed its output".to_owned());

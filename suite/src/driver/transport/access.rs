@@ -23,12 +23,14 @@ const RETRIES: u32 = 8;
 /// The first wait after a 429 that names none. It doubles each time.
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 
+pub const RATE_LIMITED: &str = "a rate limit (HTTP 429) lasts longer than --max-wait";
+
 /// Why a request has no response.
 #[derive(Debug, thiserror::Error)]
 pub enum Unsent {
     #[error("{0}")]
     Broken(String),
-    #[error("a rate limit (HTTP 429) that lasts longer than --max-wait")]
+    #[error("{RATE_LIMITED}")]
     RateLimited,
 }
 
@@ -82,6 +84,10 @@ impl Access {
         }
     }
 
+    pub fn has_given_up(&self) -> bool {
+        self.has_given_up.load(Ordering::Relaxed)
+    }
+
     /// Whether a rate limit holds requests back at this moment.
     pub fn is_waiting(&self) -> bool {
         self.not_before().is_some()
@@ -122,7 +128,7 @@ impl Access {
             self.tokens.get().filter(|_| !is_anonymous && !request.headers().contains_key(AUTHORIZATION));
         let (deadline, mut retries) = (Instant::now().checked_add(self.max_wait), 0);
         loop {
-            if self.has_given_up.load(Ordering::Relaxed) && request.method() != Method::DELETE {
+            if self.has_given_up() && request.method() != Method::DELETE {
                 return Err(Unsent::RateLimited);
             }
             self.wait_for_turn(sink).await;
@@ -140,7 +146,7 @@ impl Access {
                     let wait = retry_after(response.headers(), SystemTime::now()).unwrap_or_default();
                     let wait = if wait.is_zero() { backoff } else { wait };
                     let until = Instant::now().checked_add(wait).filter(|&until| Some(until) <= deadline);
-                    if until.is_none() || retries == RETRIES || self.has_given_up.load(Ordering::Relaxed) {
+                    if until.is_none() || retries == RETRIES || self.has_given_up() {
                         self.has_given_up.store(true, Ordering::Relaxed);
                         return Err(Unsent::RateLimited);
                     }

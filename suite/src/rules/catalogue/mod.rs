@@ -27,6 +27,8 @@ const AREAS: &[(&str, &str)] = &[
     area!("meta"),
     area!("stdio"),
     area!("http"),
+    area!("sse"),
+    area!("auth"),
     area!("tools"),
     area!("resources"),
     area!("prompts"),

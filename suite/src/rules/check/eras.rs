@@ -11,7 +11,7 @@ use crate::{
     protocol::{Revision, code},
     rules::{
         Finding, Trace,
-        probes::{Opened, for_unknown_version, is_gatekeepers},
+        probes::{Opened, auth, for_unknown_version, is_gatekeepers, sse},
     },
 };
 
@@ -79,6 +79,9 @@ impl Check {
             return self.probe(Opened { session, opening, refused_handshake: None }).await;
         }
         let error = session.refusal(&opening).await;
+        if self.tested.is_empty() && !is_established {
+            self.judge_from_outside(&opening, &error).await;
+        }
         if matches!(error, OpenError::Unauthorized { .. }) {
             return Err(error);
         }
@@ -87,6 +90,19 @@ impl Check {
         }
         handshakes.refusal = Some((opening, error));
         Ok(())
+    }
+
+    /// The rules that can be judged on a server that opens no session.
+    async fn judge_from_outside(&mut self, opening: &Exchange, error: &OpenError) {
+        let asked = if let Spec::Only(revision) = self.settings.spec { Some(revision) } else { None };
+        if self.driver.transport() == Transport::Sse {
+            let revision = asked.filter(|revision| !revision.is_modern()).unwrap_or(Revision::V2024_11_05);
+            sse::judge_failure(&self.driver, &self.ledger.book(revision), opening).await;
+            self.outside = Some((revision, "sse"));
+        } else if matches!(error, OpenError::Unauthorized { .. }) {
+            let revision = auth::from_outside(&self.driver, &self.ledger, &opening.sent, asked).await;
+            self.outside = revision.map(|revision| (revision, "auth"));
+        }
     }
 
     /// Tries the newer era. Gives the reason if the server does not speak it.

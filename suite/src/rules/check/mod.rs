@@ -83,6 +83,8 @@ pub struct Check {
     on_stage: StageListener,
     tested: BTreeMap<Revision, Tested>,
     not_spoken: Vec<Revision>,
+    /// The revision and the area of the rules that were judged although no session opened.
+    outside: Option<(Revision, &'static str)>,
     notes: Vec<String>,
     migration: Vec<String>,
 }
@@ -105,6 +107,7 @@ impl Check {
             on_stage: Box::new(|_, _| {}),
             tested: BTreeMap::new(),
             not_spoken: Vec::new(),
+            outside: None,
             notes: Vec::new(),
             migration: Vec::new(),
         }
@@ -136,7 +139,11 @@ impl Check {
 
     /// Adds the server and its verdicts to `report`.
     pub fn write_to(&self, report: &mut Report) {
-        let Some(newest) = self.tested.values().next_back() else { return };
+        let Some(newest) = self.tested.values().next_back() else {
+            let Some((revision, area)) = self.outside else { return };
+            let entries = self.ledger.book(revision).entries(None, None);
+            return report.results.extend(entries.into_iter().filter(|entry| entry.area() == area));
+        };
         report.servers.push(Server {
             revisions: self.tested.keys().map(Revision::to_string).collect(),
             not_spoken: self.not_spoken.iter().map(Revision::to_string).collect(),

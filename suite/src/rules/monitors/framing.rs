@@ -13,7 +13,11 @@ const ONE_PER_LINE: &str = "stdio/one-message-per-line";
 
 pub fn judge(scope: &Scope, received: &Received) {
     let is_stdio = scope.transport == Transport::Stdio;
-    let only_messages = if is_stdio { "stdio/stdout-only-messages" } else { "http/request-content-type" };
+    let only_messages = match scope.transport {
+        Transport::Stdio => "stdio/stdout-only-messages",
+        Transport::Sse => "sse/message-events",
+        Transport::Http | Transport::WebSocket => "http/request-content-type",
+    };
     let fail = |rule, message: String, mark| {
         let finding = Finding::new(rule, message);
         let finding = carrier(received).into_iter().fold(finding, |finding, sent| finding.after(sent).about(sent));
@@ -49,7 +53,10 @@ pub fn judge(scope: &Scope, received: &Received) {
         Some(Flaw::Unterminated) => {
             fail("http/sse-event-complete", "no blank line ends an event, so no client receives it".into(), None);
         }
-        None | Some(Flaw::EventName(_)) => {
+        Some(Flaw::EventName(name)) => {
+            fail(only_messages, format!("a message came in an event of the type {}", json::shorten(name, 60)), None);
+        }
+        None => {
             scope.pass("jsonrpc/utf8");
             match &received.stream {
                 None => [only_messages, ONE_PER_LINE].into_iter().for_each(|rule| scope.pass(rule)),

@@ -1,5 +1,6 @@
 //! Rules that send something and judge the answer. The monitors watch all of this traffic too.
 
+pub(super) mod auth;
 mod calls;
 mod cancellation;
 mod changes;
@@ -19,6 +20,7 @@ mod overlap;
 mod prompts;
 mod resources;
 mod rounds;
+pub(super) mod sse;
 mod stateless;
 mod tools;
 mod verify;
@@ -56,6 +58,7 @@ const STAGES: &[(&str, Stage)] = stages! {
     "_meta" => meta::run,
     "headers" => headers::run,
     "HTTP" => http::run,
+    "authorization" => auth::run,
     "logging" => logging::raise_level,
     "input" => input::run,
     "rounds of input" => rounds::run,
@@ -76,4 +79,5 @@ pub(super) async fn run(lab: &mut Lab, on_stage: &(dyn Fn(&str) + Sync)) {
         }
     }
     handshake::end(lab).await;
+    sse::run(lab).await;
 }

@@ -1,0 +1,9 @@
+//! Reaching a deployed server: host config files, credentials, sign-ins, rate limits and secrets.
+
+mod configs;
+mod credentials;
+mod mock;
+mod project;
+mod secrets;
+mod sign_in;
+mod transports;

@@ -1,0 +1,83 @@
+//! Planted secrets that the server echoes reach no output.
+
+use std::{fs, path::Path};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::json;
+
+use crate::{
+    mock::{Mock, Response, granting, issuer, protected_by},
+    project::Project,
+};
+
+/// Every secret holds this, so any part of one that gets out is found.
+const MARK: &str = "PLANTED";
+const REPORTS: &str =
+    "--report out/r.json --report out/r.xml --report out/r.sarif --report out/r.md --report out/r.html";
+const COMMANDS: [&str; 5] = ["list", "call --tool show", "call --method no/such", "check", "run --scenario s.yaml"];
+
+fn text_under(path: &Path) -> String {
+    match path.read_dir() {
+        Ok(entries) => entries.map(|entry| text_under(&entry.unwrap().path())).collect(),
+        Err(_) => fs::read_to_string(path).unwrap(),
+    }
+}
+
+/// Runs each command on `target`. Its output must show where a secret was, and nothing of it.
+fn assert_masked(project: &Project, target: &str) {
+    fs::write(project.path().join("s.yaml"), "steps:\n  - call: show\n    expect: {result: {content: []}}\n").unwrap();
+    for command in COMMANDS {
+        let mut output = String::new();
+        for format in ["text", "json"] {
+            let run = project.run(&format!("{command} --format {format} {REPORTS} {target}"));
+            assert_ne!(run.code, 2, "{}", run.stderr);
+            output += &(run.stdout + &run.stderr + &text_under(&project.path().join("out")));
+        }
+        let leak = output.lines().find(|line| line.contains(MARK));
+        assert_eq!(leak, None, "{command} {target}");
+        assert!(output.contains("[secret]") || output.contains("********"), "{command} shows no echo:\n{output}");
+    }
+}
+
+#[test]
+fn headers_and_tokens() {
+    let server = Mock::start(|request| {
+        let secrets = ["authorization", "x-flag", "x-file", "x-config", "cookie"].map(|name| request.header(name));
+        let parts = secrets.iter().flat_map(|value| value.split([' ', '=']));
+        let encoded = BASE64_STANDARD.encode(request.header("x-flag"));
+        request.answer(&format!("{} {} {encoded}", json!(secrets), parts.collect::<Vec<_>>().join("|")))
+    });
+    let headers = json!({"X-Config": "tenant ${PLAIN}", "Cookie": "id=PLANTED-cookie; theme=PLANTED-theme"});
+    let project = Project::new()
+        .with_env("GIVEN", "PLANTED-token")
+        .with_env("PLAIN", "PLANTED-variable")
+        .with_file("headers.txt", "X-File: PLANTED/\"quoted\"<&>")
+        .with_file("c.json", &json!({"servers": {"a": {"url": server.url(), "headers": headers}}}).to_string());
+    assert_masked(&project, "--config c.json --token-env GIVEN -H @headers.txt -H 'X-Flag: PLANTED-flag'");
+}
+
+#[test]
+fn oauth_tokens_and_client_secrets() {
+    let project = Project::new().with_env("MCP_ASSAY_CLIENT_SECRET", "PLANTED client/secret");
+    let granting = issuer(|_| granting("issued-PLANTED"));
+    let refusing =
+        issuer(|request| Response::json(400, &json!({"error": "invalid_client", "error_description": request.body})));
+    for issuer in [granting, refusing] {
+        assert_masked(&project, &format!("{} --client-id ci --issuer {}", protected_by(&issuer).url(), issuer.origin));
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn environment_and_arguments() {
+    let script = r#"echo "$INHERITED_TOKEN $FLAG_KEY $CONFIG_SECRET $FILE_PASSWORD $DATABASE $2" | tee /dev/stderr"#;
+    let entry = json!({"command": "sh", "args": ["leak.sh", "--api-key", "PLANTED-argument"], "envFile": ".env",
+        "env": {"CONFIG_SECRET": "PLANTED-config", "DATABASE": "db://app:${input:db}@db.invalid"}});
+    let project = Project::new()
+        .with_env("INHERITED_TOKEN", "PLANTED-inherited")
+        .with_env("DB", "PLANTED-input")
+        .with_file(".env", "FILE_PASSWORD=PLANTED-file")
+        .with_file("leak.sh", script)
+        .with_file("c.json", &json!({"mcpServers": {"a": entry}}).to_string());
+    assert_masked(&project, "--config c.json --env FLAG_KEY=PLANTED-flag");
+}
