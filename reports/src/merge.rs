@@ -49,10 +49,12 @@ pub fn merge(mut reports: Vec<Report>) -> Result<Report, MergeError> {
             notes,
             migration,
             sections,
+            fuzz,
             list,
             call,
             bench,
         } = report;
+        whole.fuzz = whole.fuzz.into_iter().chain(fuzz).reduce(crate::Fuzz::join);
         whole.list = whole.list.or(list);
         whole.call = whole.call.or(call);
         whole.seconds = whole.seconds.max(seconds);
@@ -153,7 +155,10 @@ fn join_results(parts: Vec<Vec<Entry>>) -> Vec<Entry> {
     for (part, entries) in parts.into_iter().enumerate() {
         results.extend(entries.into_iter().filter(|entry| {
             let outdone = entry.subject.is_none() && entry.outcome > worst[&rule(entry)];
-            let failure = (entry.outcome == Outcome::Fail).then(|| (entry.message.clone(), entry.known.is_some()));
+            // Shards come upon one cause with different inputs, and save it under one name.
+            let cause =
+                entry.repro.as_deref().and_then(|path| path.rsplit(['/', '\\']).next()).unwrap_or(&entry.message);
+            let failure = (entry.outcome == Outcome::Fail).then(|| (cause.to_owned(), entry.known.is_some()));
             let place = entry.location.as_ref().map(|at| (at.file.clone(), at.line));
             let key = (rule(entry), entry.subject.clone(), place, entry.level, entry.outcome, failure);
             !outdone && *first_part.entry(key).or_insert(part) == part

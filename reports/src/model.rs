@@ -38,6 +38,9 @@ pub struct Report {
     /// What a handshake-era server relies on that 2026-07-28 removes or changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub migration: Vec<String>,
+    /// For `fuzz`: what it covered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fuzz: Option<crate::Fuzz>,
     /// For `list`: the server's capabilities, and its lists as it gave them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub list: Option<serde_json::Value>,

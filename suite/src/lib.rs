@@ -10,6 +10,7 @@ mod assay;
 pub mod cli;
 pub mod driver;
 mod files;
+pub mod fuzz;
 pub mod generate;
 pub mod load;
 pub mod protocol;

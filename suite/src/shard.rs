@@ -23,6 +23,11 @@ impl Shard {
     pub fn owns(self, position: u64) -> bool {
         position % self.count == self.index - 1
     }
+
+    /// How many of the first `items` belong to this share.
+    pub fn share_of(self, items: u64) -> u64 {
+        items / self.count + u64::from(items % self.count >= self.index)
+    }
 }
 
 impl Default for Shard {

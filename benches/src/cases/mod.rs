@@ -5,6 +5,7 @@ mod bench_stdio;
 mod bench_truth;
 mod call;
 mod check;
+mod fuzz;
 mod scenario;
 
 use crate::{Lab, Result, Row, usage::Usage};
@@ -25,6 +26,9 @@ pub const ALL: &[(&str, Case)] = &[
     ("bench-long", bench_stdio::long),
     ("bench-delays", bench_truth::delays),
     ("bench-stall", bench_truth::stall),
+    ("fuzz-speed", fuzz::speed),
+    ("fuzz-deep", fuzz::deep),
+    ("fuzz-memory", fuzz::memory),
 ];
 
 /// The calls of a run of `bench`, all of which must have succeeded.

@@ -13,7 +13,8 @@ use crate::Report;
 
 /// Every section of `report`, in reading order.
 pub(crate) fn all(report: &Report) -> Vec<Section> {
-    [matrix::sections(report), bench::sections(report), report.sections.clone(), offers::sections(report)].concat()
+    let own = [matrix::sections(report), bench::sections(report), crate::fuzz::sections(report)].concat();
+    [own, report.sections.clone(), offers::sections(report)].concat()
 }
 
 /// A titled part of a report. Its strings are plain text, which each renderer escapes.

@@ -133,7 +133,13 @@ impl Drop for Running<'_> {
 
 /// The arguments without those that choose rules, servers and outputs. The value of a header is left out.
 pub fn target_arguments(mut words: impl Iterator<Item = String>) -> Vec<String> {
-    const DROPPED: [&str; 12] = [
+    const DROPPED: [&str; 18] = [
+        "--seed",
+        "--cases",
+        "--time",
+        "--max-findings",
+        "--out",
+        "--layer",
         "--scenario",
         "--filter",
         "--name",

@@ -6,6 +6,7 @@ mod check;
 mod config;
 mod contract;
 mod credentials;
+mod fuzz;
 mod host_config;
 mod list;
 mod login;
@@ -79,6 +80,8 @@ enum Command {
     Record(record::Args),
     /// Save all that a server offers, or class what has changed since
     Contract(contract::Args),
+    /// Send generated and malformed input, and save what breaks the server as scenarios
+    Fuzz(fuzz::Args),
     /// List or explain the rules
     Rules(rules::Args),
     /// Run the reference server
@@ -96,6 +99,7 @@ impl Command {
             Self::Bench(args) => bench::run(*args).await,
             Self::Record(args) => record::run(args).await,
             Self::Contract(args) => contract::run(args).await,
+            Self::Fuzz(args) => fuzz::run(args).await,
             Self::Rules(args) => rules::run(&args),
             Self::Serve(args) => serve::run(args).await,
         }

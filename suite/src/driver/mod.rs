@@ -79,6 +79,7 @@ struct Shared {
     observers: OnceLock<ObserverFactory>,
     limit_hit: OnceLock<String>,
     turned_away: OnceLock<Arc<Sent>>,
+    forgives_limits: AtomicBool,
     tickets: AtomicU64,
     starts: AtomicUsize,
     lowercase_headers: AtomicBool,
@@ -123,6 +124,7 @@ impl Driver {
             observers: OnceLock::new(),
             limit_hit: OnceLock::new(),
             turned_away: OnceLock::new(),
+            forgives_limits: AtomicBool::new(false),
             tickets: AtomicU64::new(0),
             starts: AtomicUsize::new(0),
             lowercase_headers: AtomicBool::new(false),
@@ -250,7 +252,14 @@ impl Driver {
     }
 
     pub(crate) fn note_limit(&self, message: String) {
-        let _ = self.0.limit_hit.set(message);
+        if !self.0.forgives_limits.load(Ordering::Relaxed) {
+            let _ = self.0.limit_hit.set(message);
+        }
+    }
+
+    /// Whether an answer beyond a limit fails only its own frame, for a caller that provokes such answers and goes on.
+    pub(crate) fn forgive_limits(&self, forgives: bool) {
+        self.0.forgives_limits.store(forgives, Ordering::Relaxed);
     }
 
     fn next_ticket(&self) -> Ticket {

@@ -72,11 +72,19 @@ pub struct Case {
     pub what: String,
     /// How it is invalid, or `None` if it is valid.
     pub invalid: Option<InvalidKind>,
+    /// The JSON Pointer of the part that is wrong or missing; empty if it is valid.
+    pub pointer: String,
+}
+
+impl Case {
+    fn valid(value: Value, what: String) -> Self {
+        Self { value, what, invalid: None, pointer: String::new() }
+    }
 }
 
 impl From<Invalid> for Case {
     fn from(invalid: Invalid) -> Self {
-        Self { value: invalid.value, what: invalid.what, invalid: Some(invalid.kind) }
+        Self { value: invalid.value, what: invalid.what, invalid: Some(invalid.kind), pointer: invalid.pointer }
     }
 }
 
@@ -188,18 +196,18 @@ impl Schema {
         let value = attempts.find(|value| self.is_valid(value))?;
         let fault = if rng.u8(..8) == 0 { rng.choice(self.faults()) } else { None };
         let Some(Fault { invalid, is_portable }) = fault else {
-            return Some(Case { value, what: "random values".to_owned(), invalid: None });
+            return Some(Case::valid(value, "random values".to_owned()));
         };
         let moved =
             is_portable.then(|| edited(&value, &invalid.pointer, invalid.value.pointer(&invalid.pointer).cloned()));
         let value = moved.flatten().filter(|moved| !self.is_valid(moved)).unwrap_or_else(|| invalid.value.clone());
-        Some(Case { value, what: invalid.what.clone(), invalid: Some(invalid.kind) })
+        Some(Case { value, what: invalid.what.clone(), invalid: Some(invalid.kind), pointer: invalid.pointer.clone() })
     }
 
     fn valid_cases(&self, candidates: impl Iterator<Item = (Value, String)>, seen: &mut Seen) -> Vec<Case> {
         let fresh =
             affordable(candidates, |(value, _)| value).filter(|(value, _)| seen.is_new(value) && self.is_valid(value));
-        fresh.take(GROUP_CASES).map(|(value, what)| Case { value, what, invalid: None }).collect()
+        fresh.take(GROUP_CASES).map(|(value, what)| Case::valid(value, what)).collect()
     }
 
     fn faults(&self) -> &[Fault] {

@@ -104,7 +104,7 @@ impl Cue {
 }
 
 /// The lower-case words of a name in snake, kebab or camel case.
-pub(super) fn words(name: &str) -> Vec<String> {
+pub(crate) fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut after_lower = false;
     for c in name.chars() {

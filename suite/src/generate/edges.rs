@@ -60,7 +60,9 @@ fn items(model: &Model, array: &Array, length: usize) -> Option<Value> {
 
 fn array_edges(model: &Model, array: &Array) -> Vec<Value> {
     let longest = if array.max < MAX_ITEMS { array.max } else { MANY_ITEMS };
-    let sized = [array.min, array.min + 1, 2, longest].into_iter().filter_map(|length| items(model, array, length));
+    let sized = [array.min, array.min + 1, 2, 3, longest, MAX_ITEMS]
+        .into_iter()
+        .filter_map(|length| items(model, array, length));
     let extremes: Vec<_> = model.slots[array.rest].forms.iter().take(4).flat_map(extremes).collect();
     let repeated = extremes.iter().map(|item| vec![item.clone(); array.min.clamp(2, MANY_ITEMS)].into());
     sized.chain(repeated).chain([extremes.clone().into()]).collect()

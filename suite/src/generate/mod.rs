@@ -9,6 +9,7 @@ mod edges;
 mod graph;
 mod maker;
 mod model;
+mod mutate;
 mod number;
 mod pattern;
 mod reader;
@@ -25,6 +26,13 @@ mod tree;
 pub use cases::{Beyond, Case, Invalid, InvalidKind};
 pub use cue::plausible_text;
 pub use maker::Fill;
+pub use mutate::Dictionary;
 pub use schema::{Dialect, Problem, Schema, Unusable};
-pub use shrink::shrink;
-pub use template::{Expansion, expand_template, template_uris, template_variables};
+pub use shrink::{shrink, shrink_uri};
+pub use template::{Expansion, expand_template, template_uri, template_uris, template_variables};
+pub(crate) use {
+    cue::words,
+    safety::may_vary,
+    text::ODD_TEXTS,
+    tree::{edited, join},
+};

@@ -6,7 +6,7 @@ use serde_json::Value;
 /// The largest integer that every JSON parser keeps exact.
 const MAX_EXACT: f64 = 9_007_199_254_740_991.0;
 const HUGE: f64 = 1e308;
-const EDGES: [f64; 18] = [
+const EDGES: &[f64] = &[
     0.0,
     1.0,
     -1.0,
@@ -25,6 +25,19 @@ const EDGES: [f64; 18] = [
     MAX_EXACT,
     -MAX_EXACT,
     MAX_EXACT + 1.0,
+    1e-7,
+    1e21,
+    10.0,
+    100.0,
+    127.0,
+    128.0,
+    1000.0,
+    1024.0,
+    32_768.0,
+    65_535.0,
+    1_000_000.0,
+    -2_147_483_648.0,
+    4_294_967_295.0,
 ];
 
 /// The constraints on one number. Both bounds are inclusive, and infinite if absent.
@@ -38,7 +51,7 @@ pub(super) struct Number {
 }
 
 /// `number` as JSON, without a fraction where it has none.
-fn json(number: f64) -> Value {
+pub(super) fn json(number: f64) -> Value {
     if number.fract() == 0.0 && number.abs() <= i64::MAX as f64 { (number as i64).into() } else { number.into() }
 }
 
@@ -81,7 +94,7 @@ impl Number {
 
     pub fn edges(&self) -> Vec<Value> {
         let near_bounds = [self.min + 1.0, self.max - 1.0];
-        let inside = EDGES.into_iter().chain(near_bounds).filter(|&number| self.admits(number));
+        let inside = EDGES.iter().copied().chain(near_bounds).filter(|&number| self.admits(number));
         self.extremes().into_iter().chain(inside.map(json)).collect()
     }
 

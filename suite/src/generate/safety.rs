@@ -35,6 +35,12 @@ pub(super) fn is_safe_value(value: &Value, name: &str) -> bool {
     }
 }
 
+/// Whether any plain text or number is harmless in place of `value`, which is held by a member called `name`.
+pub(crate) fn may_vary(name: &str, value: &Value) -> bool {
+    !Cue::of_name(name).is_address
+        && value.as_str().is_none_or(|text| is_safe(text, false) && !names_reserved_host(text))
+}
+
 /// Whether `text` is a host, URL or e-mail address under `.invalid` or in a documentation range.
 pub(super) fn names_reserved_host(text: &str) -> bool {
     let host = host_of(text);

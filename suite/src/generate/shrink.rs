@@ -7,6 +7,7 @@ use serde_json::{Map, Number, Value};
 
 use super::cue::Cue;
 use super::safety::{is_safe, names_reserved_host};
+use super::template::climbs;
 
 /// How many times a string or array is halved into parts to leave out.
 const MAX_HALVINGS: usize = 6;
@@ -44,7 +45,8 @@ fn numbers(number: &Number) -> Vec<Value> {
     if let Some(whole) = number.as_i128() {
         // Ever smaller steps towards zero find a threshold as a binary search does.
         let steps = successors(Some(whole / 2), |step| Some(step / 2)).take_while(|&step| step != 0);
-        let mut smaller: Vec<_> = [0, whole.signum()].into_iter().chain(steps.map(|step| whole - step)).collect();
+        let powers = successors(Some(whole.signum()), |power| Some(power * 10)).take_while(|p| p.abs() < whole.abs());
+        let mut smaller: Vec<_> = once(0).chain(powers).chain(steps.map(|step| whole - step)).collect();
         smaller.retain(|&candidate| candidate != whole);
         smaller.dedup();
         return smaller.into_iter().filter_map(Number::from_i128).map(Value::Number).collect();
@@ -70,6 +72,17 @@ fn texts<'a>(text: &'a str, name: &str) -> impl Iterator<Item = Value> + use<'a>
     });
     let plain = once(text).filter(|text| text.chars().any(|c| c != 'a')).map(|text| "a".repeat(text.chars().count()));
     shorter.chain(plain).filter(move |text| is_safe(text, is_address)).map(Value::from)
+}
+
+/// Simpler candidates for `uri`, which keep what it shares with `plain`, another expansion of the same template.
+pub fn shrink_uri<'a>(uri: &'a str, plain: &'a str) -> impl Iterator<Item = String> + Send + 'a {
+    let shared = |pairs: &mut dyn Iterator<Item = (u8, u8)>| pairs.take_while(|(a, b)| a == b).count();
+    let start = uri.floor_char_boundary(shared(&mut uri.bytes().zip(plain.bytes())));
+    let end = uri
+        .ceil_char_boundary(uri.len() - shared(&mut uri[start..].bytes().rev().zip(plain.bytes().skip(start).rev())));
+    let varied = if uri.contains(".invalid") && !uri[..start].contains(".invalid") { "" } else { &uri[start..end] };
+    let parts = texts(varied, "").filter_map(|part| Some(part.as_str().filter(|part| !part.is_empty())?.to_owned()));
+    parts.map(move |part| [&uri[..start], &part, &uri[end..]].concat()).filter(move |uri| !climbs(uri, plain, false))
 }
 
 fn arrays<'a>(items: &'a [Value], name: &'a str) -> impl Iterator<Item = Value> {

@@ -62,6 +62,16 @@ pub fn template_uris(template: &str) -> Vec<Expansion> {
     expansions
 }
 
+/// The expansion of `template` with the values of some variables given, if it is safe to send.
+pub fn template_uri(template: &str, given: &dyn Fn(&str) -> Option<String>) -> Option<String> {
+    let hosts = host_variables(template);
+    let cue = |name: &str| if hosts.contains(name) { &HOST } else { Cue::of_name(name) };
+    let usual = |name: &str| cue(name).samples[0].to_owned();
+    let safe = |name: &str| given(name).filter(|text| !text.is_empty() && is_safe(text, cue(name).is_address));
+    let uri = expand_template(template, &|name| safe(name).unwrap_or_else(|| usual(name)))?;
+    (!climbs(&uri, &expand_template(template, &usual)?, false)).then_some(uri)
+}
+
 fn odd_values(cue: &Cue) -> Vec<String> {
     let repeated = ["a", "a/", "a,", "a-", "a.", "9"].map(|unit| unit.repeat(LONG / unit.len()) + "a");
     let odd = cue.samples.iter().chain(ODD_TEXTS).map(|&text| text.to_owned()).chain(repeated).chain(["9".repeat(40)]);
@@ -69,7 +79,7 @@ fn odd_values(cue: &Cue) -> Vec<String> {
 }
 
 /// Whether harmless values, next to the template's own dots and slashes, made `..` or a path from the root.
-fn climbs(uri: &str, plausible: &str, has_empty_value: bool) -> bool {
+pub(super) fn climbs(uri: &str, plausible: &str, has_empty_value: bool) -> bool {
     let is_rooted = (uri.starts_with('/') && !plausible.starts_with('/')) || uri.starts_with("file:");
     decoded(uri).matches("..").count() > plausible.matches("..").count() || (has_empty_value && is_rooted)
 }

@@ -16,7 +16,7 @@ const MAX_STRETCH: usize = 300;
 pub(super) const LONG: usize = 10_000;
 
 /// Harmless text that servers tend to mishandle.
-pub(super) const ODD_TEXTS: &[&str] = &[
+pub(crate) const ODD_TEXTS: &[&str] = &[
     "",
     " ",
     "a",
@@ -52,7 +52,26 @@ pub(super) const ODD_TEXTS: &[&str] = &[
     "[1,2]",
     "\"a\"",
     "{",
+    "undefined",
+    "None",
+    "__proto__",
+    "constructor",
+    "ABC",
+    "007",
+    "{0}",
+    "%s",
+    "a  b",
+    "a a",
+    "\n",
+    "\u{1b}[0m",
+    "a\u{7f}\u{85}\u{a0}b",
+    "a\u{200b}\u{202e}b",
+    "\u{fffd}\u{ffff}\u{10ffff}",
+    "٣²",
 ];
+/// Lengths at and just past the sizes that buffers, columns and limits tend to have.
+const LENGTHS: [usize; 12] = [16, 32, 64, 100, 128, 255, 256, 257, 1000, 1024, 4096, 65_537];
+const PUNCTUATION: &str = "!\"#$%&'()*+,-.:;<=>?@[]^_`{|}";
 const ALPHABETS: [&str; 4] = ["abcxyz", "aZ09 _-", "aé日😀\u{301}ß ", "a1 \n\t\"{}[]:,%*?+#&"];
 
 /// The constraints on one string.
@@ -103,6 +122,8 @@ impl Text {
                 edges.extend(ODD_TEXTS.iter().map(|&text| text.to_owned()));
                 edges.extend([self.min, longest].into_iter().filter_map(|length| self.of_length(length)));
                 edges.push("😀".repeat(longest.min(300)));
+                edges.extend(PUNCTUATION.chars().flat_map(|mark| [format!("a{mark}b"), mark.to_string()]));
+                edges.extend(LENGTHS.into_iter().filter_map(|length| self.of_length(length)));
             }
             edges.extend([0, 1, 40].into_iter().filter_map(|stretch| self.sample(stretch, None)));
             edges.retain(|text| self.admits(text));
@@ -133,7 +154,7 @@ impl Text {
     pub fn random(&self, rng: &mut Rng) -> Option<String> {
         let fresh = match rng.u8(..8) {
             0 => None,
-            1..=3 => rng.choice(self.edges()).filter(|text| text.len() < 1000 || rng.u8(..4) == 0).cloned(),
+            1..=3 => rng.choice(self.edges()).filter(|text| rng.usize(..=text.len()) < 500).cloned(),
             _ if !self.patterns.is_empty() => self.sample(rng.usize(..12), Some(rng)).filter(|text| self.admits(text)),
             _ if self.has_format || self.cue.is_address || self.min > MAX_LENGTH => rng.choice(self.edges()).cloned(),
             _ => {

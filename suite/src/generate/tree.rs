@@ -42,7 +42,7 @@ pub(super) fn address(value: &Value) -> usize {
 }
 
 /// The JSON Pointer of the member or item `key` under `pointer`.
-pub(super) fn join(pointer: &str, key: &str) -> String {
+pub(crate) fn join(pointer: &str, key: &str) -> String {
     format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 
@@ -59,7 +59,7 @@ pub(super) fn pointer_to(root: &Value, target: &Value) -> Option<String> {
 
 /// A copy of `root` with `new` at `pointer`, or without that member if `new` is `None`.
 /// Gives nothing if there is no such place.
-pub(super) fn edited(root: &Value, pointer: &str, new: Option<Value>) -> Option<Value> {
+pub(crate) fn edited(root: &Value, pointer: &str, new: Option<Value>) -> Option<Value> {
     let Some((parent, key)) = pointer.rsplit_once('/') else { return new };
     let key = key.replace("~1", "/").replace("~0", "~");
     let mut copy = root.clone();

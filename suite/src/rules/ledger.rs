@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     sync::{
-        Arc, Mutex, MutexGuard,
+        Arc, Mutex, MutexGuard, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -26,6 +26,8 @@ const SUBJECTS: usize = 1000;
 const SUBJECTS_WITH_EVIDENCE: usize = 20;
 /// Outcomes that are remembered for one failure, to tell whether each has a heavier explanation.
 const OUTCOMES: usize = 64;
+/// Intercepted failures that are kept until they are taken, so that a flood costs no memory.
+const INTERCEPTED: usize = 4096;
 
 /// Which rules are reported.
 #[derive(Clone, Debug, Default)]
@@ -110,6 +112,8 @@ pub struct Book {
     /// By the index of the rule. Passes are so common that they take no lock.
     passed: Vec<AtomicBool>,
     pages: Mutex<Pages>,
+    /// The failures that wait to be taken, once [`Book::intercept`] was called.
+    intercepted: OnceLock<Mutex<Vec<Finding>>>,
     pub(super) schemas: Schemas,
     /// The ids of the URL elicitations that any session was sent.
     pub(super) elicitation_ids: Mutex<HashSet<String>>,
@@ -139,6 +143,7 @@ impl Book {
             secrets: Arc::clone(&ledger.secrets),
             passed: catalogue::all().iter().map(|_| AtomicBool::new(false)).collect(),
             pages: Mutex::default(),
+            intercepted: OnceLock::new(),
             schemas: Schemas::new(revision, ledger.max_depth),
             elicitation_ids: Mutex::default(),
         }
@@ -168,6 +173,13 @@ impl Book {
         }
         let rule = named(finding.rule);
         let Some(level) = rule.level(self.revision).filter(|_| self.reason_to_skip(rule).is_none()) else { return };
+        if let Some(intercepted) = self.intercepted.get() {
+            let mut intercepted = intercepted.lock().expect("no holder panics");
+            if intercepted.len() < INTERCEPTED {
+                intercepted.push(finding);
+            }
+            return;
+        }
         let pages = &mut *self.pages();
         if let Some(ticket) =
             finding.outcome_of.filter(|_| self.selection.includes(rule) && pages.blamed.len() < SUBJECTS * OUTCOMES)
@@ -186,15 +198,32 @@ impl Book {
             }
         } else if failures.len() < SUBJECTS {
             pages.places.insert((rule.index(), finding.subject.clone()), failures.len());
-            let traces = finding.traces.iter().filter(|_| failures.len() < SUBJECTS_WITH_EVIDENCE);
-            let entry = Entry {
-                evidence: traces.filter_map(|trace| trace.evidence(&self.secrets)).collect(),
-                subject: finding.subject.map(|subject| self.secrets.redact(&subject).into_owned()),
-                fix: Some(rule.fix.clone()),
-                link: rule.link(self.revision),
-                ..self.entry(rule, Outcome::Fail, self.secrets.redact(&finding.message).into_owned())
-            };
-            failures.push(Failure { entry, outcomes: vec![finding.outcome_of] });
+            let outcomes = vec![finding.outcome_of];
+            let traces = if failures.len() < SUBJECTS_WITH_EVIDENCE { finding.traces } else { Vec::new() };
+            failures.push(Failure { entry: self.entry_of(Finding { traces, ..finding }), outcomes });
+        }
+    }
+
+    /// From now on, failures are not recorded, but kept for [`Book::take_intercepted`]. Passes count as before.
+    pub fn intercept(&self) {
+        self.intercepted.get_or_init(Mutex::default);
+    }
+
+    /// The failures that were intercepted since the last call, oldest first.
+    pub fn take_intercepted(&self) -> Vec<Finding> {
+        let take = |list: &Mutex<Vec<Finding>>| std::mem::take(&mut *list.lock().expect("no holder panics"));
+        self.intercepted.get().map(take).unwrap_or_default()
+    }
+
+    /// The entry that reports `finding`.
+    pub fn entry_of(&self, finding: Finding) -> Entry {
+        let rule = named(finding.rule);
+        Entry {
+            evidence: finding.traces.iter().filter_map(|trace| trace.evidence(&self.secrets)).collect(),
+            subject: finding.subject.map(|subject| self.secrets.redact(&subject).into_owned()),
+            fix: Some(rule.fix.clone()),
+            link: rule.link(self.revision),
+            ..self.entry(rule, Outcome::Fail, self.secrets.redact(&finding.message).into_owned())
         }
     }
 

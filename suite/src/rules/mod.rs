@@ -17,3 +17,4 @@ pub use finding::{Finding, Trace};
 pub use hints::{AuthHints, Canary, HintedCall, Hints};
 pub use ledger::{Book, Ledger, Selection};
 pub use monitors::Monitor;
+pub(crate) use probes::tools::is_rejection;

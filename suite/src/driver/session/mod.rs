@@ -226,6 +226,16 @@ impl Session {
         self.pace = pace;
     }
 
+    /// Counts the wait for each frame in flight from now, for an owner that was too busy to read.
+    pub fn restart_waits(&mut self) {
+        self.postponed = self.postponed.max(Some(Instant::now()));
+    }
+
+    /// The id of the next request.
+    pub fn next_number(&self) -> u64 {
+        self.next_id
+    }
+
     /// Changes the wait for an answer, for frames that name none of their own.
     pub fn set_patience(&mut self, patience: Duration) {
         self.patience = patience;

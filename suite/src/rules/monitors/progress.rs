@@ -32,7 +32,9 @@ impl Progress {
     pub fn note(&mut self, sent: &Arc<Sent>) {
         let Some(token) = Id::of(sent.meta(meta::PROGRESS_TOKEN)) else { return };
         if self.tokens.len() >= REMEMBERED_TOKENS {
-            self.tokens.retain(|_, token| token.ended_on.is_none());
+            self.tokens.retain(|_, Token { request, ended_on, .. }| {
+                ended_on.is_none() && request.is_request() && request.cancelled().is_none()
+            });
             self.has_forgotten = true;
         }
         self.tokens.insert(token, Token { request: Arc::clone(sent), latest: None, ended_on: None });

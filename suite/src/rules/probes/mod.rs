@@ -22,7 +22,7 @@ mod resources;
 mod rounds;
 pub(super) mod sse;
 mod stateless;
-mod tools;
+pub mod tools;
 mod verify;
 
 use std::pin::Pin;

@@ -45,6 +45,11 @@ fn says(words: &Regex, exchange: &Exchange) -> bool {
     words.is_match(&json::shorten(exchange.text(), 2000).to_lowercase())
 }
 
+/// Whether the text of a result says that the tool did not do its job.
+pub fn is_rejection(exchange: &Exchange) -> bool {
+    says(&REJECTION, exchange)
+}
+
 pub async fn call_each(lab: &mut Lab) {
     let policy = lab.driver.clone();
     let special: Vec<_> = lab.hints.ends_subscriptions.iter().map(|hint| hint.tool.clone()).collect();
@@ -197,7 +202,7 @@ async fn probe_invalid(lab: &mut Lab, call: &Call, schema: &Schema, valid: &Exch
         match answer.outcome {
             Outcome::Success if !invalid.kind.is_plain() => {}
             Outcome::Success => {
-                let is_said = says(&REJECTION, &answer) && answer.text() != valid.text();
+                let is_said = is_rejection(&answer) && answer.text() != valid.text();
                 let (rule, expected) = match is_said {
                     true => (FAILURE, "it says so in words, but without isError"),
                     false => (VALIDATED, "its inputSchema rules that out"),

@@ -1,0 +1,288 @@
+//! A whole run: its revisions, its clock, and its report.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use mcp_assay_reports::{Entry, Fuzz, Outcome, Report};
+
+use super::{
+    case::Layer,
+    explorer::{Explorer, Until},
+    feed::{Batch, Feed},
+    layers::sequences::Verbs,
+    oracle::{Key, Symptom},
+    plan::Plan,
+    player::Round,
+    repro,
+    rig::Rig,
+    shrink::Proof,
+    surface::{Examples, Surface},
+    triage::Triage,
+};
+use crate::{
+    Shard,
+    driver::{Client, Driver, Failure, OpenError, Session},
+    files,
+    protocol::{Revision, json},
+    rules::{Ledger, Selection, Spec, Trace},
+    scenario::{ListName, Scenario, Step},
+};
+
+/// What a run of the fuzzer is to do. It ends when `cases` or `time` is reached, and never if neither is set.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Decides the random cases.
+    pub seed: u64,
+    /// The cases of all shards together.
+    pub cases: Option<u64>,
+    /// How long to fuzz. Confirming and shrinking extend it, by half at most.
+    pub time: Option<Duration>,
+    /// How many findings are enough, of those that fail the run by [`Report::fail_on`].
+    pub max_findings: Option<usize>,
+    /// The folder for the scenarios that reproduce findings.
+    pub out: PathBuf,
+    /// Which cases are this run's.
+    pub shard: Shard,
+    /// The layers to test; all if there is none.
+    pub layers: Vec<Layer>,
+    /// The revisions to speak. [`Spec::Newest`] means the newest of each era.
+    pub spec: Spec,
+    /// The rules to report.
+    pub selection: Selection,
+    /// Arguments that work, by the name of the tool or prompt. Cases start from them.
+    pub arguments: Examples,
+}
+
+/// Fuzzes the target of `driver`. `report` is kept up to date, and shown to `progress` after each batch of cases.
+pub async fn run(
+    driver: &Driver,
+    settings: &Settings,
+    report: &mut Report,
+    progress: &mut dyn FnMut(&Report),
+) -> Result<(), OpenError> {
+    report.fuzz = Some(Fuzz { seed: settings.seed, ..Fuzz::default() });
+    let ledger = Ledger::watching(driver, settings.selection.clone());
+    Revision::ALL.into_iter().for_each(|revision| ledger.book(revision).intercept());
+    let mut campaign = Campaign {
+        settings,
+        report,
+        progress,
+        ledger,
+        triage: Triage::default(),
+        began: Instant::now(),
+        time_in_triage: Duration::ZERO,
+        boundary_is_covered: true,
+    };
+    let outcome = campaign.speak_each(driver).await;
+    campaign.conclude();
+    outcome
+}
+
+pub struct Campaign<'a> {
+    settings: &'a Settings,
+    report: &'a mut Report,
+    progress: &'a mut dyn FnMut(&Report),
+    ledger: Ledger,
+    pub triage: Triage,
+    began: Instant,
+    pub time_in_triage: Duration,
+    pub boundary_is_covered: bool,
+}
+
+impl Campaign<'_> {
+    /// The time that counts against `--time`.
+    pub fn clock(&self) -> Duration {
+        self.began.elapsed() - self.time_in_triage.min(self.settings.time.unwrap_or_default() / 2)
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        self.settings.time.is_some_and(|time| self.clock() >= time)
+    }
+
+    pub fn has_enough(&self) -> bool {
+        let findings = self.report.results.iter().filter(|entry| self.report.is_fatal(entry)).count();
+        self.settings.max_findings.is_some_and(|enough| findings >= enough)
+    }
+
+    pub fn cases(&self) -> u64 {
+        self.report.fuzz.as_ref().map_or(0, |fuzz| fuzz.cases)
+    }
+
+    async fn speak_each(&mut self, driver: &Driver) -> Result<(), OpenError> {
+        let first =
+            if let Spec::Only(revision) = self.settings.spec { Client::speaking(revision) } else { Client::default() };
+        let mut session = driver.open(&first).await?;
+        let older: Vec<_> = match self.settings.spec {
+            Spec::All => Revision::ALL.into_iter().rev().filter(|revision| *revision < session.revision()).collect(),
+            Spec::Newest if session.revision().is_modern() => vec![Revision::LATEST_LEGACY],
+            Spec::Newest | Spec::Only(_) => Vec::new(),
+        };
+        let parts = older.len() as u32 + 1;
+        let surface = self.survey(&mut session).await?;
+        let verbs = Verbs::of(&surface);
+        let mut newest = self.explorer(session, &surface, &verbs, true);
+        newest.explore(self, self.until(1, parts)).await?;
+        for (part, revision) in (2..).zip(older) {
+            if self.has_enough() || self.is_out_of_time() {
+                break;
+            }
+            newest.rig.close().await;
+            let mut session = match driver.open(&Client::speaking(revision)).await {
+                Ok(session) => session,
+                Err(OpenError::NotSpoken(_)) => continue,
+                Err(error) => return Err(error),
+            };
+            let surface = self.survey(&mut session).await?;
+            let verbs = Verbs::of(&surface);
+            let mut explorer = self.explorer(session, &surface, &verbs, false);
+            explorer.explore(self, self.until(part, parts)).await?;
+            explorer.rig.close().await;
+        }
+        // What a revision that is not spoken left over.
+        newest.explore(self, self.until(parts, parts)).await?;
+        newest.rig.close().await;
+        Ok(())
+    }
+
+    /// The end of part `part` of `parts` equal ones.
+    fn until(&self, part: u32, parts: u32) -> Until {
+        let own = |all: u64| self.settings.shard.share_of(all);
+        let cases = self.settings.cases.map(|all| {
+            (1..=u128::from(part))
+                .map(|part| {
+                    let end = |part: u128| (u128::from(all) * part / u128::from(parts)) as u64;
+                    own(end(part) - end(part - 1))
+                })
+                .sum()
+        });
+        Until { cases: cases.unwrap_or(u64::MAX / 2), time: self.settings.time.map(|time| time * part / parts) }
+    }
+
+    fn explorer<'a>(&self, session: Session, surface: &'a Surface, verbs: &'a Verbs, is_first: bool) -> Explorer<'a> {
+        let Settings { seed, shard, time, layers, .. } = self.settings;
+        let layers = if layers.is_empty() { &Layer::ALL[..] } else { layers };
+        let plan = Plan::new(surface, verbs, seed.wrapping_add(surface.revision as u64), layers, is_first);
+        let rig = Rig::new(session, self.ledger.book(surface.revision));
+        Explorer::new(rig, surface, Feed::new(plan, surface, *shard, time.is_some()))
+    }
+
+    /// Reads what the server offers, and reports what the monitors make of that.
+    async fn survey(&mut self, session: &mut Session) -> Result<Surface, OpenError> {
+        session.driver().forgive_limits(false);
+        let surface = Surface::survey(session, &self.settings.arguments).await;
+        session.driver().forgive_limits(true);
+        match self.report.servers.first_mut() {
+            Some(server) => server.revisions.push(surface.revision.to_string()),
+            None => self.report.servers.push(session.summary(&surface.listings)),
+        }
+        self.fuzz().left_alone.extend(surface.left_alone.iter().cloned());
+        let lists = [ListName::Tools, ListName::Resources, ListName::Templates, ListName::Prompts];
+        let listed =
+            lists.into_iter().filter(|name| surface.listings.iter().any(|listing| Some(listing.list) == name.list()));
+        let steps = listed.chain([ListName::Server]).map(|name| Step { list: Some(name), ..Step::default() }).collect();
+        let scenario =
+            Scenario { revision: Some(surface.revision), steps, ..Scenario::named("what the server offers") };
+        let book = self.ledger.book(surface.revision);
+        for symptom in book.take_intercepted().into_iter().map(|finding| Symptom::breach(finding, None)) {
+            if self.triage.claim(&symptom.key) {
+                let entry = book.entry_of(symptom.finding);
+                self.save(session.driver(), entry, &scenario, &format!("listing-{}", surface.revision));
+            }
+        }
+        Ok(surface)
+    }
+
+    /// Counts the cases among the first `done` moves of `batch`, and tells how many they are.
+    pub fn count(&mut self, surface: &Surface, batch: &Batch, round: &Round, done: usize) -> usize {
+        let cases = batch.moves[..done].chunk_by(|a, b| a.case == b.case).count();
+        let mut outcomes: Vec<_> = (round.exchanges.iter())
+            .filter(|(at, exchange)| {
+                *at < done && !exchange.sent.is_barrier && !matches!(exchange.failure(), Some(Failure::Refused(_)))
+            })
+            .map(|(at, exchange)| (batch.moves[*at].topic.index, exchange.outcome.name()))
+            .collect();
+        outcomes.sort_unstable();
+        let seconds = self.began.elapsed().as_secs_f64();
+        let fuzz = self.fuzz();
+        (fuzz.cases, fuzz.seconds) = (fuzz.cases + cases as u64, seconds);
+        for same in batch.layers[..cases].chunk_by(|a, b| a == b) {
+            *fuzz.layers.entry(same[0].name().to_owned()).or_default() += same.len() as u64;
+        }
+        for same in outcomes.chunk_by(|a, b| a == b) {
+            let counts = fuzz.outcomes.entry(surface.topics[same[0].0].label.clone()).or_default();
+            *counts.entry(same[0].1.to_owned()).or_default() += same.len() as u64;
+        }
+        (self.progress)(self.report);
+        cases
+    }
+
+    /// Reports a confirmed finding, and saves its scenario.
+    pub fn report(&mut self, rig: &mut Rig, proof: Proof, subject: Option<String>) -> Result<(), OpenError> {
+        let mut finding = proof.symptom.finding.clone();
+        if !proof.symptom.key.is_death() {
+            finding = finding.trace(Trace::Stderr(proof.stderr.clone()));
+        }
+        finding.subject = subject;
+        let entry = rig.book.entry_of(finding);
+        let scenario = repro::scenario(&proof, json::shorten(&entry.message, 100), rig.any_session()?);
+        let words = format!(
+            "{} {}",
+            entry.rule.rsplit('/').next().unwrap_or_default(),
+            entry.subject.as_deref().unwrap_or_default()
+        );
+        let words: Vec<_> =
+            words.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
+        let stem = json::shorten(&words.join("-").to_lowercase(), 80).replace('…', "");
+        // Two causes can share a rule and a subject.
+        let is_taken = self
+            .report
+            .results
+            .iter()
+            .any(|other| other.repro.as_ref().is_some_and(|path| path.ends_with(&format!("{stem}.yaml"))));
+        let mut hasher = DefaultHasher::new();
+        scenario.to_yaml().hash(&mut hasher);
+        let stem = if is_taken { format!("{stem}-{:04x}", hasher.finish() as u16) } else { stem };
+        self.save(&rig.driver, entry, &scenario, &stem);
+        Ok(())
+    }
+
+    /// Mentions an exit that no replay brought about again. It happened, but there is no telling why.
+    pub fn doubt(&mut self, rig: &Rig, symptom: Symptom) {
+        let is_first = self.report.results.iter().all(|entry| entry.outcome != Outcome::Inconclusive);
+        if symptom.key == (Key::Death { has_exited: true }) && is_first {
+            let entry = rig.book.entry_of(symptom.finding);
+            let message = format!("{}, but not when the session was replayed", entry.message);
+            self.report.results.push(Entry { outcome: Outcome::Inconclusive, message, ..entry });
+        }
+    }
+
+    fn save(&mut self, driver: &Driver, mut entry: Entry, scenario: &Scenario, stem: &str) {
+        let path = self.settings.out.join(format!("{stem}.yaml"));
+        match files::write_atomically(&path, &*driver.secrets().redact(&scenario.to_yaml())) {
+            Ok(()) => entry.repro = Some(path.display().to_string()),
+            Err(error) => self.report.notes.push(error.to_string()),
+        }
+        self.report.results.push(entry);
+        (self.progress)(self.report);
+    }
+
+    fn conclude(&mut self) {
+        let seconds = self.began.elapsed().as_secs_f64();
+        self.fuzz().seconds = seconds;
+        let mut passes = self.ledger.judged();
+        passes.retain(|pass| self.report.results.iter().all(|entry| entry.rule != pass.rule));
+        self.report.results.extend(passes);
+        if !self.boundary_is_covered && !self.has_enough() {
+            self.report
+                .notes
+                .push("the run ended before the boundary cases did; raise --time or --cases to try them all".into());
+        }
+    }
+
+    fn fuzz(&mut self) -> &mut Fuzz {
+        self.report.fuzz.get_or_insert_default()
+    }
+}

@@ -1,0 +1,227 @@
+//! The causes of crashes and hangs that are known: which finding has which, and which cases would only show one again.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::{
+    case::{Act, Move},
+    layers::{bytes, envelope, params},
+    oracle::{Key, Symptom},
+    surface::Surface,
+    topic::Form,
+};
+use crate::rules::Trace;
+
+/// A place in source code, as Python, JavaScript, Rust, Go, Java and others print it.
+static CODE_PLACE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"File "[^"]+", line [0-9]+|[A-Za-z0-9_-]+[.](?:[cm]?[jt]s|rs|go|java|kt|rb|php):[0-9]+"#)
+        .expect("it is valid")
+});
+
+/// Kinds of mistake that one missing guard lets through alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Unparsable,
+    Envelope,
+    Params,
+}
+
+impl Family {
+    pub fn of(one: &Move) -> Option<Self> {
+        match one.kind {
+            kind if bytes::UNPARSABLE.contains(&kind) => Some(Self::Unparsable),
+            kind if envelope::is_invalid(kind) => Some(Self::Envelope),
+            params::MISTAKE => Some(Self::Params),
+            _ => None,
+        }
+    }
+
+    /// If each of these kills the server, the whole family does.
+    pub fn plainest(self, surface: &Surface) -> Vec<Move> {
+        match self {
+            Self::Unparsable => bytes::plainest(surface),
+            Self::Envelope => envelope::plainest(surface),
+            Self::Params => params::plainest(surface),
+        }
+    }
+}
+
+/// A shrunk script that kills or stalls the server.
+pub struct Cause {
+    key: Key,
+    /// What its frames have that matters.
+    traits: Vec<Trait>,
+    /// Set if every mistake of the family has the same effect.
+    family: Option<Family>,
+    /// The places in the server's code that its last words name.
+    trace: Vec<String>,
+    /// How often it has come back. Each time, more cases are taken for its own.
+    pub returns: u32,
+}
+
+struct Trait {
+    one: Move,
+    /// The members that differ from the example, with their values.
+    members: Vec<(String, Option<Value>)>,
+}
+
+/// How closely a move must match a trait.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Match {
+    Exact,
+    Alike,
+    SameMembers,
+    SameTopic,
+}
+
+impl Cause {
+    pub fn new(script: &[Move], symptom: &Symptom, family: Option<Family>) -> Self {
+        let telling = script.iter().filter(|one| one.is_frame() || one.act == Act::Cancel);
+        let mut traits: Vec<Trait> = Vec::new();
+        for one in telling.rev() {
+            if traits.len() < 4 && !traits.iter().any(|known| known.fits(one, Match::SameTopic)) {
+                traits.push(Trait { members: odd_members(one), one: one.clone() });
+            }
+        }
+        Self { key: symptom.key.clone(), traits, family, trace: trace_of(symptom), returns: 0 }
+    }
+
+    /// What the report names as the subject.
+    pub fn subject(&self) -> Option<String> {
+        let mistake = self.traits.iter().map(|known| &known.one).find(|one| !one.is_regular() && !one.kind.is_empty());
+        let last = self.traits.iter().map(|known| &known.one).find(|one| one.is_frame());
+        let kind = mistake.or(last.filter(|_| self.family.is_some())).map(|one| one.kind.to_owned());
+        kind.or_else(|| Some(last?.topic.label.clone()))
+    }
+
+    /// Whether one fix is likely to cure both.
+    pub fn is_same(&self, other: &Self) -> bool {
+        if !self.trace.is_empty() && !other.trace.is_empty() {
+            return self.trace == other.trace;
+        }
+        let shares_member = |(a, b): (&Trait, &Trait)| {
+            let is_shared = |(name, _): &(String, _)| b.members.iter().any(|(other, _)| name == other);
+            a.one.bend.is_some() || a.members.is_empty() || b.members.is_empty() || a.members.iter().any(is_shared)
+        };
+        let is_as_long = (self.traits.len() > 1) == (other.traits.len() > 1);
+        // A sequence that needs some state is the same whichever request then meets that state.
+        let has_same_lead = self.traits.len() > 1
+            && self.traits.len() == other.traits.len()
+            && self.traits.iter().zip(&other.traits).filter(|(a, b)| !a.fits(&b.one, Match::SameTopic)).count() <= 1;
+        let is_same_place = self.subject() == other.subject()
+            && is_as_long
+            && self.traits.first().zip(other.traits.first()).is_none_or(shares_member);
+        self.key == other.key && (is_same_place || has_same_lead)
+    }
+
+    /// Whether `script`, which ends in the same symptom, needs no shrinking to be laid to this cause.
+    pub fn explains(&self, script: &[Move], symptom: &Symptom) -> bool {
+        let last_case = script.chunk_by(|a, b| a.case == b.case).next_back().filter(|_| self.traits.len() == 1);
+        self.may_explain(last_case.unwrap_or(script), symptom)
+    }
+
+    /// Whether `moves`, of which any may have led to `symptom`, have all that this cause needs.
+    pub fn may_explain(&self, moves: &[Move], symptom: &Symptom) -> bool {
+        let trace = trace_of(symptom);
+        let is_elsewhere = !trace.is_empty() && !self.trace.is_empty() && trace.last() != self.trace.last();
+        let has = |known: &Trait| moves.iter().any(|one| known.fits(one, Match::Alike));
+        self.key == symptom.key && !is_elsewhere && !self.traits.is_empty() && self.traits.iter().all(has)
+    }
+
+    /// Whether the moves of a case would most likely show this cause again.
+    pub fn covers(&self, moves: &[Move]) -> bool {
+        if self.family.is_some() {
+            return moves.iter().any(|one| Family::of(one) == self.family);
+        }
+        let has = |known: &Trait, closeness| moves.iter().any(|one| known.fits(one, closeness));
+        match (&self.traits[..], self.returns) {
+            ([], _) => false,
+            ([only], 0) => has(only, Match::Exact),
+            ([only], 1..3) => has(only, Match::Alike),
+            ([only], 3..5) => has(only, Match::SameMembers),
+            ([only], _) => has(only, Match::SameTopic),
+            (all, 0) => all.iter().all(|known| has(known, Match::Alike)),
+            // State outlasts a case, so one step of the sequence has to go: at best one that is no call.
+            (all, 1..3) => all
+                .iter()
+                .rev()
+                .min_by_key(|known| known.one.topic.is_tool())
+                .is_some_and(|known| has(known, Match::Alike)),
+            (all, _) => all.iter().any(|known| has(known, Match::SameTopic)),
+        }
+    }
+}
+
+impl Trait {
+    fn fits(&self, other: &Move, closeness: Match) -> bool {
+        let one = &self.one;
+        if !one.is_frame() || !other.is_frame() {
+            return one.act == other.act;
+        }
+        if one.bend.is_some() && !one.is_regular() {
+            return match closeness {
+                Match::Exact => one.bend == other.bend,
+                _ => one.kind == other.kind,
+            };
+        }
+        let fits = |(name, value): &(String, Option<Value>)| match (closeness, value, other.values.get(name)) {
+            (Match::SameMembers, _, given) => given != one.topic.example.get(name),
+            (Match::Alike, Some(value), Some(given)) => resembles(value, given, &one.topic.form),
+            (_, value, given) => value.as_ref() == given,
+        };
+        one.topic.label == other.topic.label
+            && match closeness {
+                Match::SameTopic => true,
+                _ if one.bend.is_some() && one.kind != other.kind => false,
+                Match::Exact if self.members.is_empty() => one.values == other.values,
+                _ => self.members.iter().all(fits),
+            }
+    }
+}
+
+/// The members of the values of `one` that differ from those of the example; `None` for one that is left out.
+pub fn odd_members(one: &Move) -> Vec<(String, Option<Value>)> {
+    let names = |values: &Value| Vec::from_iter(values.as_object().into_iter().flat_map(|all| all.keys().cloned()));
+    let missing = names(&one.topic.example).into_iter().filter(|name| one.values.get(name).is_none());
+    let odd = names(&one.values).into_iter().filter(|name| one.values.get(name) != one.topic.example.get(name));
+    odd.chain(missing).map(|name| (name.clone(), one.values.get(&name).cloned())).collect()
+}
+
+/// Whether `given` has what is left in the shrunk value `least`.
+fn resembles(least: &Value, given: &Value, form: &Form) -> bool {
+    match (least, given) {
+        (Value::String(least), Value::String(given)) if matches!(form, Form::Template(_)) => {
+            let marks = least.bytes().filter(|byte| !byte.is_ascii_alphanumeric());
+            given.len() >= least.len() && marks.into_iter().all(|mark| given.as_bytes().contains(&mark))
+        }
+        (Value::String(least), Value::String(given)) if !least.is_empty() => {
+            let is_long = least.len() > 8 && given.len() >= least.len();
+            is_long || given.contains(least) || !least.is_ascii() && !given.is_ascii()
+        }
+        (Value::Number(least), Value::Number(given)) => match least.as_f64().zip(given.as_f64()) {
+            Some((least, given)) if least.fract() != 0.0 => given.fract() != 0.0,
+            Some((least, given)) if least != 0.0 => given / least >= 1.0,
+            _ => least == given,
+        },
+        (Value::Array(least), Value::Array(given)) if !least.is_empty() => {
+            given.len() >= least.len() && (least.len() > 1 || given.iter().any(|item| resembles(&least[0], item, form)))
+        }
+        (Value::Object(least), Value::Object(given)) if !least.is_empty() => {
+            least.keys().all(|name| given.contains_key(name))
+        }
+        _ => least == given,
+    }
+}
+
+pub fn trace_of(symptom: &Symptom) -> Vec<String> {
+    let stderr = symptom
+        .finding
+        .traces
+        .iter()
+        .filter_map(|trace| if let Trace::Stderr(lines) = trace { Some(lines) } else { None });
+    let places = stderr.flatten().flat_map(|line| CODE_PLACE.find_iter(line));
+    // What a server that hangs wrote last is about something else.
+    places.filter(|_| !symptom.key.is_silence()).map(|place| place.as_str().to_owned()).collect()
+}

@@ -1,0 +1,43 @@
+//! The fuzzer finds, unaided, what real SDKs get wrong, and accuses a correct server of nothing.
+
+use std::process::Command;
+
+use mcp_assay::reports::Report;
+
+const START: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/servers/start");
+
+/// The rule and subject of each finding that fails a run.
+fn failures(server: &str, flags: &str) -> Vec<String> {
+    let folder = tempfile::TempDir::new().unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_mcp-assay"));
+    command
+        .args(["fuzz", "--format", "json", "--seed", "1"])
+        .args(flags.split(' '))
+        .args(["--", START, server, "stdio"]);
+    let output = command.current_dir(&folder).output().unwrap();
+    let report = Report::from_json(&String::from_utf8_lossy(&output.stdout)).unwrap();
+    assert_eq!(report.stopped, None);
+    let fatal = report.results.iter().filter(|entry| report.is_fatal(entry));
+    fatal.map(|entry| format!("{} {}", entry.rule, entry.subject.as_deref().unwrap_or_default())).collect()
+}
+
+#[test]
+#[ignore = "needs fixtures/servers/install"]
+fn an_overflow_on_the_python_sdk_breaks_the_output_schema() {
+    let found = failures("py-documents", "--layer arguments --cases 2000 --max-findings 1");
+    assert_eq!(found, ["tools/structured-content-conforms tools/call add"]);
+}
+
+#[test]
+#[ignore = "needs fixtures/servers/install"]
+fn a_bad_request_kills_an_old_python_server() {
+    let found =
+        failures("bugs/py-bad-request-kills-server@buggy", "--layer params --cases 500 --max-findings 1 --timeout 3s");
+    assert!(found[0].starts_with("robustness/survives-bad-input"), "{found:?}");
+}
+
+#[test]
+#[ignore = "needs fixtures/servers/install"]
+fn the_typescript_server_fails_nothing() {
+    assert_eq!(failures("ts-server", "--cases 6000"), [""; 0]);
+}
