@@ -51,14 +51,17 @@ impl SseDecoder {
                 continue;
             }
             let end = memchr::memchr2(b'\r', b'\n', bytes);
-            self.line.extend_from_slice(&bytes[..end.unwrap_or(bytes.len())]);
-            if self.line.len() + self.data.as_ref().map_or(0, Vec::len) > self.limit {
+            let part = &bytes[..end.unwrap_or(bytes.len())];
+            if self.line.len() + part.len() + self.data.as_ref().map_or(0, Vec::len) > self.limit {
                 return Err(TooLarge);
             }
-            let Some(end) = end else { break };
+            let Some(end) = end else {
+                self.line.extend_from_slice(part);
+                break;
+            };
             self.after_cr = bytes[end] == b'\r';
             bytes = &bytes[end + 1..];
-            if self.end_line() {
+            if self.end_line(part) {
                 events.extend(self.take_event());
             }
         }
@@ -72,15 +75,21 @@ impl SseDecoder {
 
     /// Takes the event that no blank line has ended.
     pub fn take_unfinished(&mut self) -> Option<SseEvent> {
-        self.end_line();
+        self.end_line(&[]);
         self.take_event()
     }
 
-    /// Applies the buffered line, and tells whether it was blank.
-    fn end_line(&mut self) -> bool {
-        let buffer = std::mem::take(&mut self.line);
+    /// Applies the line that ends with `last_part`, and tells whether it was blank. A whole line is not copied.
+    fn end_line(&mut self, last_part: &[u8]) -> bool {
+        let mut held = std::mem::take(&mut self.line);
+        let buffer = if held.is_empty() {
+            last_part
+        } else {
+            held.extend_from_slice(last_part);
+            &held[..]
+        };
         let is_first = !std::mem::replace(&mut self.started, true);
-        let line = buffer.strip_prefix("\u{feff}".as_bytes()).filter(|_| is_first).unwrap_or(&buffer);
+        let line = buffer.strip_prefix("\u{feff}".as_bytes()).filter(|_| is_first).unwrap_or(buffer);
         let (field, value) = memchr::memchr(b':', line).map_or((line, &[][..]), |at| (&line[..at], &line[at + 1..]));
         let value = value.strip_prefix(b" ").unwrap_or(value);
         let text = || String::from_utf8_lossy(value).into_owned();
