@@ -1,6 +1,10 @@
 //! `mcp-assay record`.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{
+    fs, io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
 
 use mcp_assay_reports::{Format, Stopped, render};
 use tokio::net::TcpListener;
@@ -37,6 +41,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Exit {
     let setup = args.target.resolve()?;
+    check_writable(&args.out).map_err(|error| Usage(format!("cannot write {}: {error}", args.out.display())))?;
     let listener = match (setup.target.transport(), args.listen) {
         (Transport::Stdio, None) => None,
         (Transport::Stdio, Some(_)) => {
@@ -85,4 +90,14 @@ pub async fn run(args: Args) -> Exit {
         eprint(&text);
         String::new()
     })
+}
+
+/// A session cannot be had again, so this must not come out only at its end.
+fn check_writable(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        return Err(io::ErrorKind::IsADirectory.into());
+    }
+    let folder = Path::new(".").join(path.parent().unwrap_or(path));
+    fs::create_dir_all(&folder)?;
+    tempfile::tempfile_in(folder).map(drop)
 }

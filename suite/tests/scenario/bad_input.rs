@@ -23,6 +23,8 @@ fn each_mistake_is_named_and_placed() {
         ("steps:\n  - {call: a, background: work}\n  - wait: wrok", "3:5", "did you mean `work`?"),
         ("steps:\n  - call: a\n    call: b", "3:5", "duplicate"),
         ("steps:\n  - call: [a\n", "2:", ""),
+        ("- call: a", "1:1", "such as `steps:`"),
+        ("steps:\n  call: a", "2:3", "starts with `- `"),
         ("name: a", "1:1", "needs `steps`"),
         ("format: 2\nsteps: [{click: a}]", "", "upgrade mcp-assay"),
         ("# nothing\n", "", "holds no scenario"),
@@ -50,8 +52,11 @@ fn input_that_would_grow_without_bound_is_refused() {
 }
 
 #[test]
-fn nothing_to_run_is_a_mistake() {
+fn nothing_to_run_and_nowhere_to_write_are_mistakes() {
     let project = Project::with("name: edit plan\nsteps: [{list: tools}]");
     assert!(project.run("run --filter 'edit paln' --demo", 2).stderr.contains("did you mean `edit plan`?"));
+    for out in ["scenarios", "scenarios/s.yaml/below.yaml"] {
+        assert!(project.run(&format!("record --out {out} --demo"), 2).stderr.contains("cannot write"));
+    }
     assert!(project.run("run --scenario absent.yaml --demo", 2).stderr.contains("absent.yaml"));
 }

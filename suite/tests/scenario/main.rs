@@ -1,5 +1,6 @@
 //! Scenarios, snapshots, contracts and recordings, through the binary and against the reference server.
 
+mod api;
 mod bad_input;
 mod contract;
 mod project;

@@ -103,8 +103,8 @@ fn as_item(tests: &Tests, value: &Value, compiled: &Compiled) -> Result<(), Stri
         let regex = compiled.regex(pattern)?;
         demand(text.is_some_and(|text| regex.is_match(text)), value, || format!("text that matches /{pattern}/"))?;
     }
-    let bounds: [(_, fn(Ordering) -> bool, _); 4] = [
-        (&tests.greater_than, Ordering::is_gt, "more than"),
+    let bounds = [
+        (&tests.greater_than, Ordering::is_gt as fn(Ordering) -> bool, "more than"),
         (&tests.less_than, Ordering::is_lt, "less than"),
         (&tests.at_least, Ordering::is_ge, "at least"),
         (&tests.at_most, Ordering::is_le, "at most"),

@@ -75,7 +75,8 @@ impl Suite {
     /// Reads files, and every `.yaml` and `.yml` file within folders.
     pub fn load(paths: &[impl AsRef<Path>], variables: &Variables) -> Result<Self, BadFile> {
         let (mut suite, mut seen) = (Self::default(), HashSet::new());
-        for path in paths.iter().map(AsRef::as_ref) {
+        // A shell's `scenarios/*` brings the snapshot files along.
+        for path in paths.iter().map(AsRef::as_ref).filter(|path| paths.len() == 1 || !is_snapshot_file(path)) {
             let mut found = Vec::new();
             if path.is_dir() {
                 walk(path, &mut found, &mut HashSet::new())?;
@@ -223,9 +224,13 @@ fn is_scenario(path: &Path) -> bool {
     path.extension().is_some_and(|extension| ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
+fn is_snapshot_file(path: &Path) -> bool {
+    path.to_string_lossy().ends_with(snapshot::EXTENSION)
+}
+
 fn orphans(files: &[PathBuf]) -> Vec<PathBuf> {
     let used: HashSet<_> =
         files.iter().filter(|path| is_scenario(path)).map(|path| Snapshots::path_for(path)).collect();
-    let is_orphan = |path: &&PathBuf| path.to_string_lossy().ends_with(snapshot::EXTENSION) && !used.contains(*path);
+    let is_orphan = |path: &&PathBuf| is_snapshot_file(path) && !used.contains(*path);
     files.iter().filter(is_orphan).cloned().collect()
 }

@@ -170,7 +170,12 @@ fn explain(error: &Error) -> String {
         Error::SerdeUnknownVariant { variant, expected, .. } => unknown("value", variant, expected),
         _ => {
             let text = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message).to_owned()
+            match text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message) {
+                "expected mapping start" => "expected keys with values here, such as `steps:` or `call: NAME`",
+                "expected sequence start" => "expected a list here; each item starts with `- `",
+                message => message,
+            }
+            .to_owned()
         }
     }
 }

@@ -4,6 +4,8 @@ mod audit;
 mod calls;
 mod http;
 mod stdio;
+#[cfg(test)]
+mod tests;
 mod transcribe;
 
 use std::{
