@@ -14,7 +14,21 @@ use crate::{
 const MARK: &str = "PLANTED";
 const REPORTS: &str =
     "--report out/r.json --report out/r.xml --report out/r.sarif --report out/r.md --report out/r.html";
-const COMMANDS: [&str; 5] = ["list", "call --tool show", "call --method no/such", "check", "run --scenario s.yaml"];
+const COMMANDS: [&str; 6] = [
+    "list",
+    "call --tool show",
+    "call --method no/such",
+    "check",
+    "run --scenario out/s.yaml --update",
+    "contract --file out/contract.json --update",
+];
+const SCENARIO: &str = "\
+steps:
+  - method: tools/list
+    snapshot: true
+  - call: show
+    expect: {result: {content: []}}
+";
 
 fn text_under(path: &Path) -> String {
     match path.read_dir() {
@@ -25,14 +39,17 @@ fn text_under(path: &Path) -> String {
 
 /// Runs each command on `target`. Its output must show where a secret was, and nothing of it.
 fn assert_masked(project: &Project, target: &str) {
-    fs::write(project.path().join("s.yaml"), "steps:\n  - call: show\n    expect: {result: {content: []}}\n").unwrap();
+    let out = project.path().join("out");
     for command in COMMANDS {
+        fs::create_dir(&out).unwrap();
+        fs::write(out.join("s.yaml"), SCENARIO).unwrap();
         let mut output = String::new();
         for format in ["text", "json"] {
             let run = project.run(&format!("{command} --format {format} {REPORTS} {target}"));
             assert_ne!(run.code, 2, "{}", run.stderr);
-            output += &(run.stdout + &run.stderr + &text_under(&project.path().join("out")));
+            output += &(run.stdout + &run.stderr + &text_under(&out));
         }
+        fs::remove_dir_all(&out).unwrap();
         let leak = output.lines().find(|line| line.contains(MARK));
         assert_eq!(leak, None, "{command} {target}");
         assert!(output.contains("[secret]") || output.contains("********"), "{command} shows no echo:\n{output}");
