@@ -134,7 +134,7 @@ impl Policy {
         let mut state = self.state();
         let mut reached = match plain {
             Some(("tools/call", Value::String(name))) => state.reached_by(name),
-            Some((method, _)) if !folded(method).contains("tools") => return Ok(()),
+            Some((method, _)) if method == "tools/list" || !folded(method).contains("tools") => return Ok(()),
             _ => state.mentioned_in(&body.to_bytes()),
         };
         reached.extend(name_header.iter().flat_map(|name| state.lookalikes.get(&folded(name))).flatten().cloned());

@@ -18,7 +18,7 @@ use mcp_assay_reports::{Entry, Level, Outcome, Report};
 use reference::{Setup, TRANSPORTS};
 
 /// A check mostly waits for slow tools, so many run at once.
-const AT_ONCE: usize = 12;
+const AT_ONCE: usize = 24;
 /// The modes under which the correct server shows the rules that its default does not.
 const SHOWCASES: [&[&str]; 7] = [
     &[],
@@ -145,7 +145,9 @@ fn proven(rule: &Rule) -> Result<(), Failed> {
     let covered: Vec<_> =
         faults().filter(|fault| breaks(fault, rule)).flat_map(|fault| places(rule, Some(fault))).collect();
     let mut gaps = Vec::new();
-    for (transport, revision) in places(rule, None) {
+    // Over HTTP the newer era cancels by closing the stream, where no response can follow.
+    let cannot_show = |place: &_| rule.id == "cancellation/no-response" && *place == (Transport::Http, Revision::LATEST);
+    for (transport, revision) in places(rule, None).into_iter().filter(|place| !cannot_show(place)) {
         let is_here = |(on, other): &(Transport, Revision)| *on == transport && other.era() == revision.era();
         if !covered.iter().any(is_here) {
             gaps.push(format!("no fault on {} in {revision}", transport.name()));

@@ -61,6 +61,12 @@ impl Streams {
                 .about(sent)
             });
         }
+        if sent.is_request() && sent.intent.is_legal() && (head.is_success() || head.status == 405) {
+            let rule = if scope.revision.is_modern() { "http/endpoint-post" } else { "http/endpoint-post-and-get" };
+            scope.judge(rule, head.is_success(), |rule| {
+                finding(rule, format!("the POST of {} got HTTP 405", sent.describe())).about(sent)
+            });
+        }
         if let Some(id) = head.headers.get(headers::SESSION_ID).filter(|_| sent.method() == "initialize") {
             let is_visible = !id.is_empty() && id.as_bytes().iter().all(u8::is_ascii_graphic);
             scope.judge("http/session-id-charset", is_visible, |rule| {
@@ -163,7 +169,10 @@ impl Streams {
                 judge("http/stream-not-closed-early", false, "was closed before the response");
                 judge("http/retry-before-disconnect", stream.has_retry, "was closed early without a `retry` field");
             }
-            (None, _) => judge(CARRIES_RESPONSE, false, "ended without the response, and cannot be resumed"),
+            (None, _) => {
+                let problem = format!("the stream of {} ended without the response, and cannot be resumed", sent.describe());
+                scope.fail(Finding::new(CARRIES_RESPONSE, problem).after(sent).about(sent));
+            }
         }
     }
 }

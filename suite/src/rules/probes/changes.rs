@@ -122,6 +122,7 @@ pub async fn run(lab: &mut Lab) {
     }
     let Some(subscription) = lab.seen.subscription.take() else { return };
     end(lab, subscription).await;
+    lab.book.pass("cancellation/only-for-subscriptions");
     // The monitors judge what these changes bring to a narrow subscription, and to none.
     let narrow = subscribe(lab, json!({"promptsListChanged": true})).await;
     for subscription in [narrow, None] {

@@ -15,9 +15,11 @@ const ASKED: usize = 50;
 
 pub async fn run(lab: &mut Lab) {
     let mut places = places(lab);
-    let failing = lab.hints.failing_completion.clone();
-    let failing: Vec<_> =
-        places.extract_if(.., |place| failing.as_deref().is_some_and(|name| place["ref"]["name"] == name)).collect();
+    let failing = lab.hints.failing_completion.clone().map(|name| {
+        let reference = json!({"type": "ref/prompt", "name": name});
+        let listed: Vec<_> = places.extract_if(.., |place| place["ref"] == reference).collect();
+        listed.into_iter().next().unwrap_or_else(|| place(reference, "topic"))
+    });
     let unknown = place(json!({"type": "ref/prompt", "name": ABSENT_PROMPT}), "topic");
     let is_declared = lab.server.declares("completions");
     let mut answers = Vec::new();
@@ -48,7 +50,7 @@ pub async fn run(lab: &mut Lab) {
         let frame = request(lab, &unknown).mistaken("a completion for an unknown prompt");
         lab.probe_code("completion/unknown-prompt-code", frame, code::INVALID_PARAMS).await;
     }
-    if let Some(place) = failing.first() {
+    if let Some(place) = &failing {
         let frame = request(lab, place);
         lab.probe_code("completion/internal-error-code", frame, code::INTERNAL_ERROR).await;
     }

@@ -29,7 +29,6 @@ pub async fn run(lab: &mut Lab) {
     if !lab.is_modern() || !lab.session.is_http() {
         return;
     }
-    judge_endpoint(lab);
     version(lab).await;
     method(lab).await;
     name(lab).await;
@@ -42,12 +41,6 @@ pub async fn run(lab: &mut Lab) {
         arguments(lab, name, &tool).await;
     }
     leftovers(lab).await;
-}
-
-fn judge_endpoint(lab: &Lab) {
-    if lab.opening.is_served() {
-        lab.book.pass("http/endpoint-post");
-    }
 }
 
 async fn version(lab: &mut Lab) {

@@ -19,13 +19,15 @@ pub async fn run(lab: &mut Lab) {
         return;
     }
     let mut misused = 0;
-    for (name, prompt) in lab.sample(List::PROMPTS, |_| true) {
+    let failing = lab.hints.failing_prompt.clone();
+    if let Some(name) = &failing {
+        let listed = lab.listing(List::PROMPTS).and_then(|listing| listing.named().find(|(listed, _)| listed == name));
+        let all = listed.map(|(_, prompt)| arguments(lab, name, prompt, |_| true)).unwrap_or_default();
+        let frame = lab.frame(GET, params(name, &all));
+        lab.probe_code("prompts/internal-error-code", frame, code::INTERNAL_ERROR).await;
+    }
+    for (name, prompt) in lab.sample(List::PROMPTS, |name| failing.as_deref() != Some(name)) {
         let required = arguments(lab, &name, &prompt, |argument| argument["required"] == true);
-        if lab.hints.failing_prompt.as_ref() == Some(&name) {
-            let frame = lab.frame(GET, params(&name, &required));
-            lab.probe_code("prompts/internal-error-code", frame, code::INTERNAL_ERROR).await;
-            continue;
-        }
         let all = arguments(lab, &name, &prompt, |_| true);
         let is_served = get(lab, &name, &required).await;
         if all.len() > required.len() {

@@ -143,7 +143,7 @@ async fn read_hinted(lab: &mut Lab) {
 async fn compare_users(lab: &mut Lab, public: Vec<Exchange>) {
     const RULE: &str = "caching/public-not-user-specific";
     let Some(headers) = lab.other_user().filter(|_| lab.book.applies(RULE)) else { return };
-    let Some(mut other) = lab.visitor(headers).await else { return lab.skip(&[RULE], "stdio has one user") };
+    let Some(mut other) = lab.visitor(headers).await else { return };
     for ours in public {
         let (method, params) = (ours.sent.method(), ours.sent.params());
         let theirs = other.request(method, params.clone()).await;

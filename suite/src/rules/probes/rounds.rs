@@ -104,10 +104,7 @@ async fn protected_state(lab: &mut Lab) -> Option<()> {
         lab.probe("mrtr/state-bound-to-request", moved, PROTECTED, is_kept_out).await;
     }
     let headers = lab.other_user().filter(|_| lab.book.applies(PRINCIPAL))?;
-    let Some(mut other) = lab.visitor(headers).await else {
-        lab.skip(&[PRINCIPAL], "stdio has one user");
-        return None;
-    };
+    let mut other = lab.visitor(headers).await?;
     let round = first_round(lab, &call).await?;
     other.prepare_for(&call.tool).await;
     let stolen = other.retry_of(&round).mistaken("a second user's retry with the first one's requestState");
