@@ -8,13 +8,13 @@ use mcp_assay_reports::{Baseline, Outcome, Report};
 use super::{
     Exit, Usage,
     output::OutputArgs,
+    rules::no_such_rule,
     supervise::{for_each_server, supervise},
     target::{Setup, TargetArgs},
 };
 use crate::{
     files,
-    rules::{Check, Selection, Settings, catalogue},
-    suggest::did_you_mean,
+    rules::{Check, Selection, Settings},
 };
 
 #[derive(clap::Args)]
@@ -51,8 +51,7 @@ pub async fn run(args: Args) -> Exit {
         setup.options.fresh_connections = setup.target.is_local();
     }
     let baseline = args.read_baseline()?;
-    let mut report = for_each_server(&setups, async |setup| args.check(setup).await).await;
-    report.fail_on = args.output.fail_on();
+    let mut report = args.output.with_threshold(for_each_server(&setups, async |setup| args.check(setup).await).await);
     if let Some((path, mut baseline)) = args.baseline.as_ref().zip(baseline) {
         if args.update && report.stopped.is_none() {
             baseline.update(&report);
@@ -104,8 +103,7 @@ impl Args {
 
 fn validate(selection: &Selection) -> Result<(), Usage> {
     if let Some(glob) = selection.unmatched() {
-        let hint = did_you_mean(glob, catalogue::all().iter().map(|rule| rule.id.as_str()));
-        return Err(Usage(format!("no rule matches {glob}{hint}")));
+        return Err(no_such_rule(glob));
     }
     if selection.is_empty() { Err(Usage("every rule that is asked for is also skipped".to_owned())) } else { Ok(()) }
 }

@@ -8,10 +8,12 @@ mod contract;
 mod credentials;
 mod fuzz;
 mod host_config;
+mod init;
 mod list;
 mod login;
 mod output;
 mod record;
+mod report;
 mod request;
 mod rules;
 mod run;
@@ -66,6 +68,8 @@ struct Cli {
 enum Command {
     /// Check a server against the specification
     Check(check::Args),
+    /// Write mcp-assay.toml and a starter scenario for a server
+    Init(init::Args),
     /// Show what a server offers
     List(list::Args),
     /// Call a tool, read a resource, get a prompt or send any request
@@ -82,16 +86,23 @@ enum Command {
     Contract(contract::Args),
     /// Send generated and malformed input, and save what breaks the server as scenarios
     Fuzz(fuzz::Args),
+    /// Merge saved reports, and render them again
+    Report(report::Args),
     /// List or explain the rules
     Rules(rules::Args),
     /// Run the reference server
     Serve(serve::Args),
+    /// Print a script that completes our commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
     async fn run(self) -> Exit {
         match self {
             Self::Check(args) => check::run(args).await,
+            Self::Init(args) => init::run(args).await,
+            Self::Report(args) => report::run(&args),
+            Self::Completions { shell } => completions(shell),
             Self::List(args) => list::run(args).await,
             Self::Call(args) => call::run(args).await,
             Self::Login(args) => login::run(args).await,
@@ -104,6 +115,12 @@ impl Command {
             Self::Serve(args) => serve::run(args).await,
         }
     }
+}
+
+fn completions(shell: clap_complete::Shell) -> Exit {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), "mcp-assay", &mut script);
+    output::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
 }
 
 /// Runs the command line of this process.

@@ -1,13 +1,15 @@
 //! The arguments that say where a report goes, and writing it there.
 
 use std::{
+    env,
+    fs::OpenOptions,
     io::{self, Write},
     path::PathBuf,
     process::ExitCode,
 };
 
 use clap::ValueEnum;
-use mcp_assay_reports::{Format, Level, Report, render};
+use mcp_assay_reports::{Format, Level, Report, github_annotations, render};
 
 use super::{Exit, Usage};
 use crate::files;
@@ -21,9 +23,9 @@ pub struct OutputArgs {
     /// Also write the report to this .json, .xml, .sarif, .md or .html file
     #[arg(long, value_name = "FILE", value_parser = report_file)]
     report: Vec<(PathBuf, Format)>,
-    /// The weakest level that fails the run
-    #[arg(long, value_enum, value_name = "LEVEL", default_value_t, ignore_case = true)]
-    fail_on: FailOn,
+    /// The weakest level that fails the run [default: robustness]
+    #[arg(long, value_enum, value_name = "LEVEL", ignore_case = true)]
+    fail_on: Option<FailOn>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -33,9 +35,8 @@ pub enum Stdout {
     Json,
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum FailOn {
-    #[default]
     #[value(alias = "must")]
     Robustness,
     Should,
@@ -49,13 +50,15 @@ fn report_file(text: &str) -> Result<(PathBuf, Format), String> {
 }
 
 impl OutputArgs {
-    /// The weakest level that fails the run.
-    pub fn fail_on(&self) -> Level {
-        match self.fail_on {
-            FailOn::Robustness => Level::Robustness,
-            FailOn::Should => Level::Should,
-            FailOn::Advice => Level::Advice,
-        }
+    /// `report` with the level that `--fail-on` names, if that is given.
+    pub fn with_threshold(&self, report: Report) -> Report {
+        let fail_on = match self.fail_on {
+            None => report.fail_on,
+            Some(FailOn::Robustness) => Level::Robustness,
+            Some(FailOn::Should) => Level::Should,
+            Some(FailOn::Advice) => Level::Advice,
+        };
+        Report { fail_on, ..report }
     }
 
     /// Prints and saves `report`, and gives its verdict as the exit code.
@@ -64,14 +67,29 @@ impl OutputArgs {
     }
 
     /// Like [`Self::finish`], for a command with a text form of its own.
-    pub fn finish_with(&self, mut report: Report, text: impl FnOnce(&Report) -> String) -> Exit {
-        report.fail_on = self.fail_on();
+    pub fn finish_with(&self, report: Report, text: impl FnOnce(&Report) -> String) -> Exit {
+        let report = self.with_threshold(report);
+        tell_github(&report);
         // Nothing is lost if one destination fails: the others are still written.
         let printed = print(&if self.format == Stdout::Json { render(&report, Format::Json) } else { text(&report) });
         let saved: Vec<_> =
             self.report.iter().map(|(path, format)| files::write_atomically(path, render(&report, *format))).collect();
         saved.into_iter().collect::<io::Result<()>>()?;
         printed.map(|()| ExitCode::from(report.verdict() as u8))
+    }
+}
+
+/// In a GitHub job, adds annotations and the job summary. They repeat stdout, so failing to is no error.
+fn tell_github(report: &Report) {
+    if env::var_os("GITHUB_ACTIONS").is_none_or(|value| value != "true")
+        || report.results.is_empty() && report.stopped.is_none()
+    {
+        return;
+    }
+    eprint(&github_annotations(report));
+    if let Some(path) = env::var_os("GITHUB_STEP_SUMMARY") {
+        let summary = OpenOptions::new().create(true).append(true).open(path);
+        let _ = summary.and_then(|mut summary| summary.write_all(render(report, Format::Markdown).as_bytes()));
     }
 }
 

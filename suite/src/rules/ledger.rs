@@ -124,8 +124,8 @@ struct Pages {
     failures: HashMap<usize, Vec<Failure>>,
     places: HashMap<(usize, Option<String>), usize>,
     remarks: HashMap<usize, (Outcome, String)>,
-    /// The heaviest rule that failed over each outcome.
-    blamed: HashMap<Ticket, (Level, &'static Rule)>,
+    /// The heaviest rule that failed over each outcome. A root cause has no level, and so outweighs all.
+    blamed: HashMap<Ticket, (Option<Level>, &'static Rule)>,
 }
 
 struct Failure {
@@ -185,8 +185,9 @@ impl Book {
             finding.outcome_of.filter(|_| self.selection.includes(rule) && pages.blamed.len() < SUBJECTS * OUTCOMES)
         {
             // Probes judge after monitors, and know better what the frame was for, so they win a tie.
+            let level = Some(level).filter(|_| !finding.is_root_cause);
             let blamed = pages.blamed.entry(ticket).or_insert((level, rule));
-            if level <= blamed.0 || finding.is_root_cause {
+            if level <= blamed.0 {
                 *blamed = (level, rule);
             }
         }

@@ -2,6 +2,8 @@
 //! `fixtures/servers/install`: see `fixtures/servers/README.md`.
 
 mod fuzzing;
+#[path = "../support/project.rs"]
+mod project;
 mod remote;
 mod scenarios;
 mod servers;

@@ -1,9 +1,5 @@
 //! `check` reaches a true verdict on real servers behind OAuth, on HTTP+SSE and WebSocket, and in a Worker.
 
-#[path = "../remote/project.rs"]
-#[allow(dead_code, reason = "shared with the tests that need no real server")]
-mod project;
-
 use std::{
     io::{BufRead, BufReader},
     net::{TcpListener, TcpStream},
@@ -12,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use project::{Project, Run};
+use crate::project::{Project, Run};
 
 const START: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/servers/start");
 /// Version 1 of the Python SDK logs a malformed message to the client, and never declares `logging`.

@@ -3,6 +3,7 @@
 mod configs;
 mod credentials;
 mod mock;
+#[path = "../support/project.rs"]
 mod project;
 mod secrets;
 mod sign_in;

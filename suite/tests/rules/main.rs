@@ -30,6 +30,9 @@ const SHOWCASES: [&[&str]; 7] = [
     &["default-auth-paths"],
 ];
 
+/// There, a request is cancelled by closing its stream, and a stricter rule covers the code for an unknown method.
+const NOT_ON_MODERN_HTTP: [&str; 2] = ["cancellation/no-response", "jsonrpc/unknown-method-code"];
+
 /// All that the correct server was seen to keep.
 static PASSED: LazyLock<BTreeSet<(String, &str, bool)>> = LazyLock::new(|| {
     let setups = SHOWCASES.iter().flat_map(|modes| TRANSPORTS.map(|transport| Setup { fault: None, modes, transport }));
@@ -91,6 +94,7 @@ fn places(rule: &Rule, fault: Option<&Fault>) -> Vec<(Transport, Revision)> {
         let (modern, legacy): (Vec<_>, Vec<_>) = revisions.partition(|revision| revision.is_modern());
         places.extend([legacy.last(), modern.last()].into_iter().flatten().map(|&revision| (transport, revision)));
     }
+    places.retain(|place| *place != (Transport::Http, Revision::LATEST) || !NOT_ON_MODERN_HTTP.contains(&&*rule.id));
     places
 }
 
@@ -145,9 +149,7 @@ fn proven(rule: &Rule) -> Result<(), Failed> {
     let covered: Vec<_> =
         faults().filter(|fault| breaks(fault, rule)).flat_map(|fault| places(rule, Some(fault))).collect();
     let mut gaps = Vec::new();
-    // Over HTTP the newer era cancels by closing the stream, where no response can follow.
-    let cannot_show = |place: &_| rule.id == "cancellation/no-response" && *place == (Transport::Http, Revision::LATEST);
-    for (transport, revision) in places(rule, None).into_iter().filter(|place| !cannot_show(place)) {
+    for (transport, revision) in places(rule, None) {
         let is_here = |(on, other): &(Transport, Revision)| *on == transport && other.era() == revision.era();
         if !covered.iter().any(is_here) {
             gaps.push(format!("no fault on {} in {revision}", transport.name()));

@@ -276,7 +276,8 @@ impl Session {
     pub(super) fn settle(&mut self, ticket: Ticket, outcome: Outcome, reply: Option<Arc<Received>>) {
         let Some(Pending { sent, head, body, is_awaited, .. }) = self.correlator.retire(ticket) else { return };
         let end = reply.as_ref().map_or_else(Instant::now, |reply| reply.at);
-        if reply.is_some() || head.is_some() && !matches!(outcome, Outcome::Failed(Failure::Timeout(_))) {
+        // The driver's own frames do not count, or resuming a stream again and again would put off the timeout for ever.
+        if reply.is_some() || is_awaited && head.is_some() && !matches!(outcome, Outcome::Failed(Failure::Timeout(_))) {
             self.last_answer = Some(end);
         }
         let is_turned_away = head.as_ref().is_some_and(|head| head.status == 401) && sent.intent == Intent::Valid;

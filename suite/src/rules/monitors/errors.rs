@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Scope;
 use crate::{
     driver::{Received, Sent, Transport},
-    protocol::{code::*, json, meta},
+    protocol::{addressee, code::*, headers, json, meta},
     rules::Finding,
 };
 
@@ -50,7 +50,7 @@ pub fn judge(scope: &Scope, received: &Received, request: &Sent) {
     let misuse = match code {
         HEADER_MISMATCH if scope.transport == Transport::Stdio => Some("which is about HTTP headers"),
         // The headers of a tool call depend on a schema that may have changed since we read it.
-        HEADER_MISMATCH if request.intent.is_legal() && request.method() != "tools/call" => {
+        HEADER_MISMATCH if has_matching_headers(request) && request.method() != "tools/call" => {
             Some("although its headers match")
         }
         UNSUPPORTED_VERSION
@@ -69,6 +69,19 @@ pub fn judge(scope: &Scope, received: &Received, request: &Sent) {
     if let Some(status) = received.status().filter(|_| code == MISSING_CAPABILITY && misuse.is_none()) {
         require("meta/missing-capability-status", status == 400, &format!("with HTTP {status} instead of 400"));
     }
+}
+
+fn has_matching_headers(request: &Sent) -> bool {
+    let Some((_, given)) = &request.http else { return false };
+    let name = addressee(request.method(), request.params()).map(headers::encode);
+    let has = |header, value: Option<&str>| given.get(header).map(|given| given.as_bytes()) == value.map(str::as_bytes);
+    let lacks_name = name.is_none() && matches!(request.method(), "resources/read" | "prompts/get");
+    request.intent.is_legal()
+        || !lacks_name
+            && has(headers::PROTOCOL_VERSION, request.meta(meta::PROTOCOL_VERSION).as_str())
+            && has(headers::METHOD, Some(request.method()))
+            && has(headers::NAME, name.as_deref())
+            && !request.method().starts_with("tasks/")
 }
 
 /// Whether `declared` has every capability of `required`, at every depth.

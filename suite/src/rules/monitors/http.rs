@@ -8,7 +8,7 @@ use reqwest::Method;
 use super::{Scope, carrier};
 use crate::{
     driver::{Ending, Event, Exchange, Head, Received, Sent, Ticket},
-    protocol::{Kind, headers, sse::SseEvent},
+    protocol::{Kind, headers, shapes, sse::SseEvent},
     rules::{Finding, Trace},
 };
 
@@ -25,6 +25,8 @@ pub struct Streams {
     event_ids: HashMap<String, Ticket>,
     /// The latest request or progress notification, which no correct server repeats, with its stream.
     latest_unique: Option<(Bytes, Ticket)>,
+    /// Whether the latest event is the replay of one that has been judged.
+    pub is_replaying: bool,
 }
 
 #[derive(Default)]
@@ -88,9 +90,13 @@ impl Streams {
     }
 
     fn on_event(&mut self, scope: &Scope, sent: &Arc<Sent>, event: &SseEvent) {
+        let is_known = event.id.as_ref().is_some_and(|id| self.event_ids.contains_key(id));
+        self.is_replaying = is_known && sent.has_header(headers::LAST_EVENT_ID);
         let Some(stream) = self.open.get_mut(&sent.ticket) else { return };
         let finding = |rule, problem: String| {
-            Finding::new(rule, problem).after(sent).trace(Trace::Bytes(event.data.clone().unwrap_or_default(), None))
+            let id = event.id.as_ref().map(|id| format!("id: {id}\n")).unwrap_or_default();
+            let lines = [id.as_bytes(), b"data: ", event.data.as_deref().unwrap_or_default()].concat();
+            Finding::new(rule, problem).after(sent).trace(Trace::Bytes(lines.into(), None))
         };
         stream.has_retry |= event.retry.is_some();
         stream.has_event_id |= event.id.is_some();
@@ -170,8 +176,9 @@ impl Streams {
                 judge("http/retry-before-disconnect", stream.has_retry, "was closed early without a `retry` field");
             }
             (None, _) => {
-                let problem = format!("the stream of {} ended without the response, and cannot be resumed", sent.describe());
-                scope.fail(Finding::new(CARRIES_RESPONSE, problem).after(sent).about(sent));
+                let problem =
+                    format!("the stream of {} ended without the response, and cannot be resumed", sent.describe());
+                scope.fail(Finding::new(CARRIES_RESPONSE, problem).after(sent).about(sent).root_cause());
             }
         }
     }
@@ -179,7 +186,6 @@ impl Streams {
 
 /// Judges the status that a posted notification or response got.
 fn judge_acceptance(scope: &Scope, exchange: &Exchange) {
-    const ACCEPTED: &str = "http/notification-accepted";
     let sent = &exchange.sent;
     let is_post = sent.http.as_ref().is_some_and(|(method, _)| method == Method::POST);
     let Some(head) = exchange
@@ -189,18 +195,16 @@ fn judge_acceptance(scope: &Scope, exchange: &Exchange) {
     else {
         return;
     };
-    let is_response = Kind::of(&sent.message) == Kind::Response;
-    let is_ordinary = sent.intent == crate::driver::Intent::Valid;
-    let is_right = head.status == 202 && exchange.body.is_empty() && exchange.reply.is_none();
-    let rule = match (is_response, is_ordinary) {
+    let is_known = shapes::client_methods(scope.revision).any(|known| known.name == sent.method());
+    let is_right = head.status == 202 && exchange.body.is_empty();
+    let rule = match Kind::of(&sent.message) {
         _ if !head.is_success() => return scope.pass("http/notification-refused"),
-        (true, _) if !scope.has_failed(ACCEPTED) => "http/response-accepted",
-        (false, false) if head.status != 202 && !scope.has_failed(ACCEPTED) => "http/notification-refused",
-        _ => ACCEPTED,
+        // The monitor of JSON-RPC reports a response.
+        _ if exchange.reply.is_some() => return,
+        Kind::Response => "http/response-accepted",
+        _ if is_known => "http/notification-accepted",
+        _ => "http/notification-refused",
     };
-    if is_right && !is_ordinary {
-        scope.pass("http/notification-refused");
-    }
     scope.judge(rule, is_right, |rule| {
         Finding::outcome(rule, exchange, "expected HTTP 202 with an empty body, or an error status")
     });

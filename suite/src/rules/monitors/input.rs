@@ -40,7 +40,8 @@ pub struct Input {
 impl Input {
     pub fn judge(&mut self, scope: &Scope, received: &Received) {
         let (result, error) = (&received.message["result"], &received.message["error"]);
-        if received.kind == Kind::Request && !scope.revision.is_modern() {
+        // Before the handshake, which is a finding of its own, nothing is declared.
+        if received.kind == Kind::Request && !scope.revision.is_modern() && !scope.declared.is_null() {
             let ask = Ask { received, pointer: String::new(), params: received.params(), declared: &scope.declared };
             self.judge_ask(scope, received.method(), &ask, "lifecycle/client-capabilities-only");
         } else if let (Some(request), Some(asks)) = (answered_request(received), result["inputRequests"].as_object()) {
@@ -108,8 +109,8 @@ impl Input {
         if let Some(url) = ask.params["url"].as_str().and_then(|url| Url::parse(url).ok()).filter(|_| mode == "url") {
             let is_fit = url.scheme() == "https" || Target::http(url).is_local();
             ask.require(scope, "elicitation/url-https", is_fit, "/url", "the user is sent to a URL that is not https");
-            self.note_id(scope, ask.params);
         }
+        self.note_id(scope, ask.params);
     }
 
     fn note_id(&mut self, scope: &Scope, params: &Value) {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Scope, answered_request, carrier};
 use crate::{
     driver::{Intent, Link, Received, Sent},
-    protocol::{Id, Kind, Revision, headers, json, meta, shapes},
+    protocol::{Id, Kind, Revision, json, meta, shapes},
     rules::Finding,
 };
 
@@ -104,9 +104,8 @@ fn judge_id(scope: &Scope, received: &Received) {
     let id = received.message.get("id");
     let at = (received, "/id");
     let Some((sent, link)) = &received.answers else {
-        // A resumed stream may replay the answer to a request that we have forgotten.
-        let is_excused =
-            carrier(received).is_some_and(|sent| sent.has_header(headers::LAST_EVENT_ID) || is_refusal(received));
+        // A resumed stream may replay the answer to a request that we have forgotten, and any other GET stream has a rule of its own.
+        let is_excused = carrier(received).is_some_and(|sent| sent.is_get() || is_refusal(received));
         return scope.require("jsonrpc/response-id", is_excused, at, || {
             format!("a response with id {} answers no request", shown(id))
         });
@@ -115,6 +114,9 @@ fn judge_id(scope: &Scope, received: &Received) {
     let fail = |rule, message: String| scope.fail(Finding::new(rule, message).at(received, "/id"));
     match (link, sent.intent) {
         (Link::Repeat, _) if !sent.is_request() || carrier(received).is_some_and(|stream| stream.is_get()) => {}
+        (Link::Repeat, _) if is_idless_error && sent.in_batch => {
+            fail("jsonrpc/notification-not-answered", "the notification in a batch got a response".to_owned());
+        }
         (Link::Repeat, _) => fail("jsonrpc/request-answered", format!("{} got a second response", sent.describe())),
         (Link::Answer, _) if sent.id.is_some() => scope.pass("jsonrpc/response-id"),
         (_, Intent::Malformed) => judge_unreadable_id(scope, received, sent),

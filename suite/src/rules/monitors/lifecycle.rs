@@ -1,19 +1,27 @@
 //! Whether the server keeps to the handshake, the revision and its own capabilities.
 
+use std::sync::Arc;
+
 use super::Scope;
 use crate::{
     driver::{Received, Sent},
     protocol::{Kind, shapes},
+    rules::Finding,
 };
 
 #[derive(Default)]
 pub struct Lifecycle {
     has_sent_initialize: bool,
     has_sent_initialized: bool,
+    /// What most likely brought about the server's next message.
+    latest: Option<Arc<Sent>>,
 }
 
 impl Lifecycle {
-    pub fn note(&mut self, sent: &Sent) {
+    pub fn note(&mut self, sent: &Arc<Sent>) {
+        if !sent.is_barrier {
+            self.latest = Some(Arc::clone(sent));
+        }
         self.has_sent_initialize |= sent.method() == "initialize";
         self.has_sent_initialized |= sent.method() == "notifications/initialized";
     }
@@ -49,8 +57,9 @@ impl Lifecycle {
         };
         // Without a set of capabilities, which is a finding of its own, everything would be undeclared.
         if scope.server.capabilities().is_object() {
-            scope.require(rule, scope.server.declares(capability), at, || {
-                format!("the server sent {method} without declaring {capability}")
+            scope.judge(rule, scope.server.declares(capability), |rule| {
+                let finding = Finding::new(rule, format!("the server sent {method} without declaring {capability}"));
+                self.latest.iter().fold(finding, Finding::after).at(received, "/method")
             });
         }
     }

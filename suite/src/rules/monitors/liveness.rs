@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Arc};
 use super::Scope;
 use crate::{
     driver::{Event, Exchange, Exit, Failure, Intent, Outcome, Sent},
-    protocol::code,
+    protocol::{code, headers},
     rules::{Finding, Trace},
 };
 
@@ -25,7 +25,7 @@ pub struct Liveness {
 impl Liveness {
     pub fn observe(&mut self, scope: &Scope, event: &Event) {
         match event {
-            Event::Sent(sent) if !sent.is_barrier => {
+            Event::Sent(sent) if !sent.is_barrier && !sent.has_header(headers::LAST_EVENT_ID) => {
                 self.has_sent_bad_input |= !sent.intent.is_legal();
                 self.latest.truncate(SUSPECTS - 1);
                 self.latest.push_front(Arc::clone(sent));
@@ -66,8 +66,10 @@ impl Liveness {
 
     fn on_lost(&mut self, scope: &Scope, exit: &Exit) {
         let overdue = std::mem::take(&mut self.unanswered).into_iter().next().map(|exchange| exchange.sent);
-        let running_call =
-            self.latest.front().filter(|sent| sent.method() == "tools/call" && sent.answered().is_none());
+        // A call that is still running is a likelier cause than any bad input before it.
+        let mut legal = self.latest.iter().take_while(|sent| sent.intent.is_legal());
+        let has_running_call = legal.any(|sent| sent.method() == "tools/call" && sent.answered().is_none());
+        let running_call = self.latest.front().filter(|_| has_running_call);
         let bad = || self.latest.iter().find(|sent| !sent.intent.is_legal());
         let Some(culprit) = running_call.or_else(bad).or(overdue.as_ref()).or(self.latest.front()) else { return };
         let rule = if culprit.intent.is_legal() { VALID_INPUT } else { BAD_INPUT };

@@ -67,9 +67,7 @@ impl Logging {
             self.level = severity(&request.params()["level"]).map(|level| (level, 0));
         }
         self.opted_in.retain(|open| open.ticket != request.ticket);
-        if !request.is_barrier {
-            self.was_opted_in = opts_in(request);
-        }
+        self.was_opted_in = opts_in(request);
         if request.method() == "tools/call" && !opts_in(request) {
             scope.pass(OPT_IN);
         }

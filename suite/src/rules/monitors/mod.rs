@@ -87,7 +87,7 @@ impl Monitor {
     fn on_received(&mut self, received: &Received) {
         let scope = &self.scope;
         framing::judge(scope, received);
-        if received.kind == Kind::Other {
+        if received.kind == Kind::Other || std::mem::take(&mut self.http.is_replaying) {
             return;
         }
         jsonrpc::judge(scope, received);

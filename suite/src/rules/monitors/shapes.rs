@@ -47,7 +47,8 @@ impl Judge for Verdicts<'_> {
         }
         let request = answered_request(self.received);
         let echoes_our_mistake = rule == "resources/uri-syntax" && request.is_some_and(|sent| !sent.intent.is_legal());
-        if echoes_our_mistake {
+        // The monitor of JSON-RPC judges the token of a request.
+        if echoes_our_mistake || pointer == "/params/_meta/progressToken" {
             return;
         }
         let whole = request.map_or_else(|| self.received.method().to_owned(), |request| request.subject());

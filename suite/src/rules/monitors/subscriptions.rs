@@ -142,7 +142,7 @@ impl Subscriptions {
             None => tagged.clone().or_else(|| {
                 self.listening
                     .values()
-                    .filter(|known| known.request.cancelled().is_none())
+                    .filter(|known| known.request.cancelled().or(known.request.answered()).is_none())
                     .find(wanted_by)?
                     .request
                     .id

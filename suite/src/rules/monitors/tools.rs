@@ -146,7 +146,7 @@ fn judge_result(scope: &Scope, received: &Received, request: &Sent) {
         scope.judge(rule, holds, |rule| Finding::new(rule, problem()).on(request.subject()).at(received, pointer));
     };
     let content = json::elements(&result["content"]);
-    if content.iter().any(|block| block["type"] == "resource") {
+    if content.iter().any(|block| block["type"] == "resource") && scope.server.capabilities().is_object() {
         let problem = || "the result embeds a resource, but the server does not declare resources".to_owned();
         require("tools/embedded-resource-capability", scope.server.declares("resources"), "/result/content", &problem);
     }

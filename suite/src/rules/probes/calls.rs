@@ -48,6 +48,8 @@ pub struct Asking {
     pub call: Call,
     pub methods: Vec<String>,
     pub sends_to_url: bool,
+    /// Whether it shows a form that has fields.
+    pub has_fields: bool,
 }
 
 #[derive(Default)]

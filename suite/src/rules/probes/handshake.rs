@@ -6,7 +6,7 @@ use mcp_assay_reports::Outcome;
 
 use super::{Lab, cancellation, input};
 use crate::{
-    driver::{Capabilities, Exchange, Transport},
+    driver::{Capabilities, Exchange, Intent, Transport},
     protocol::{Revision, json},
     rules::{Finding, Trace},
 };
@@ -72,7 +72,14 @@ pub async fn other_clients(lab: &mut Lab) {
         return;
     }
     if lab.session.transport() == Transport::Stdio && lab.book.applies("lifecycle/initialize-first") {
-        lab.session.pause(lab.opening.elapsed + HESITATION).await;
+        // A server that was seen not to wait gets the time to show how early it speaks.
+        let extra =
+            if lab.book.has_failed("lifecycle/no-requests-before-initialized") { lab.ample() } else { HESITATION };
+        lab.session
+            .expect(lab.opening.elapsed + extra, |message| {
+                !matches!(message.method(), "ping" | "notifications/message")
+            })
+            .await;
         lab.book.pass("lifecycle/initialize-first");
     }
     let offer = lab.session.initialize(MADE_UP_VERSION).await;
@@ -87,8 +94,10 @@ pub async fn other_clients(lab: &mut Lab) {
         lab.book.pass("lifecycle/initialize-first");
     }
     lab.session.pause(if lab.session.is_http() { Duration::ZERO } else { HESITATION }).await;
-    let frame = lab.plain();
-    lab.ask(frame).await;
+    if lab.barrier_method.is_none() {
+        let ping = lab.plain().known_as(Intent::Valid, "a ping before notifications/initialized");
+        lab.ask(ping).await;
+    }
     lab.book.pass("lifecycle/no-requests-before-initialized");
     lab.session.initialized().await;
     input::call_askers(lab).await;

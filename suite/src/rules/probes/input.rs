@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{Lab, calls::Call};
+use super::{Lab, calls::Call, tools};
 use crate::{
     driver::{Answer, Capabilities, Exchange, Outcome, default_answer},
     protocol::code,
@@ -14,8 +14,6 @@ use crate::{
 const ELICIT: &str = "elicitation/create";
 /// Asking tools that are called again in each way.
 const RECALLED: usize = 32;
-/// A value that no form asks for, and that shows if it is passed on.
-const MARKER: u64 = 918_273_645;
 
 pub async fn run(lab: &mut Lab) {
     if lab.is_modern() {
@@ -28,7 +26,11 @@ pub async fn run(lab: &mut Lab) {
     let eliciting = lab.seen.asking.iter().filter(|asking| asking.methods.iter().any(|method| method == ELICIT));
     for asking in eliciting.take(RECALLED).cloned().collect::<Vec<_>>() {
         refuse(lab, &asking.call).await;
-        if asking.sends_to_url { accept_url(lab, &asking.call).await } else { misfill(lab, &asking.call).await }
+        if asking.sends_to_url {
+            accept_url(lab, &asking.call).await;
+        } else if asking.has_fields {
+            misfill(lab, &asking.call).await;
+        }
     }
     if let Some(call) = lab.hinted("elicitation/required-error-use", &lab.hints.needs_url_elicitation) {
         let answer = lab.call(&call).await;
@@ -43,10 +45,9 @@ pub async fn run(lab: &mut Lab) {
 pub async fn call_askers(lab: &mut Lab) {
     const MISSING: &str = "meta/missing-capability-error";
     for asking in lab.seen.asking.iter().take(RECALLED).cloned().collect::<Vec<_>>() {
-        let frame = lab.call_frame(&asking.call);
-        let answer = lab.ask(frame).await;
+        let answer = lab.call(&asking.call).await;
         // A server may do without the input, or fail as a tool. Only a protocol error has to be this one.
-        if answer.outcome == Outcome::ProtocolError {
+        if answer.outcome == Outcome::ProtocolError && answer.sent.params().get("inputResponses").is_none() {
             lab.expect_code(MISSING, &answer, code::MISSING_CAPABILITY);
         }
     }
@@ -85,7 +86,6 @@ async fn refuse(lab: &mut Lab, call: &Call) {
     }
 }
 
-/// Only a result that repeats the wrong value shows that it was taken.
 async fn misfill(lab: &mut Lab, call: &Call) {
     const RULE: &str = "elicitation/answer-validated";
     if !lab.book.applies(RULE) || !lab.driver.may_endanger() {
@@ -93,15 +93,14 @@ async fn misfill(lab: &mut Lab, call: &Call) {
     }
     let misfilled = |params: &Value| {
         let fields = params["requestedSchema"]["properties"].as_object().into_iter().flatten();
-        let wrong = |field: &Value| if field["type"] == "string" { json!(MARKER) } else { json!(format!("x{MARKER}")) };
+        let wrong =
+            |field: &Value| if field["type"] == "string" { json!(["wrong", "type"]) } else { json!("wrong type") };
         let content: serde_json::Map<_, _> = fields.map(|(name, field)| (name.clone(), wrong(field))).collect();
         Answer::Result(json!({"action": "accept", "content": content}))
     };
     let answer = call_answering(lab, call, ELICIT, misfilled).await;
-    let is_success = answer.outcome == Outcome::Success;
-    if !is_success || answer.result().to_string().contains(&MARKER.to_string()) {
-        lab.expect_of_each(RULE, &answer, !is_success, "the form was filled in with values of the wrong types");
-    }
+    let is_refused = answer.outcome != Outcome::Success || tools::is_rejection(&answer);
+    lab.expect_of_each(RULE, &answer, is_refused, "the form was filled in with values of the wrong types");
 }
 
 /// Agrees to a URL, and opens none. A server may wait for the visit, so the call is not waited for.

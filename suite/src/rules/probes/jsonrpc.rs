@@ -69,7 +69,7 @@ async fn batch(lab: &mut Lab) {
     let member = |frame: Outgoing| frame.unusual("a batch of two requests and a notification");
     let members = vec![member(lab.plain()), member(unknown_notification(lab)), member(lab.plain())];
     let answers = send_batch(lab, members).await;
-    let (first, notice, second) = (&answers[0], &answers[1], &answers[2]);
+    let (first, second) = (&answers[0], &answers[2]);
     if lab.was_fatal(&first.sent) || first.status().is_some() && !lab.tells(ACCEPTED, first) {
         return;
     }
@@ -80,12 +80,8 @@ async fn batch(lab: &mut Lab) {
     if !is_accepted {
         return;
     }
-    let reply = first.reply.as_ref().or(second.reply.as_ref()).map(|reply| &reply.bytes);
-    let count = reply.and_then(|bytes| serde_json::from_slice::<Vec<Value>>(bytes).ok()).map_or(2, |all| all.len());
-    let is_complete = first.is_served() && second.is_served() && notice.reply.is_none() && count == 2;
-    lab.book.judge(RESPONSES, is_complete, |rule| {
-        Finding::new(rule, "a batch of two requests and a notification did not get exactly two responses")
-            .showing(first, "")
+    lab.book.judge(RESPONSES, first.is_served() && second.is_served(), |rule| {
+        Finding::new(rule, "a batch of two requests and a notification got only one result").showing(first, "")
     });
     send_batch(lab, vec![unknown_notification(lab), unknown_notification(lab)]).await;
     lab.book.pass("jsonrpc/batch-no-empty-array");

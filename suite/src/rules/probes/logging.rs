@@ -23,6 +23,7 @@ pub async fn lower_level(lab: &mut Lab) {
         if lab.is_modern() { lab.plain().with_meta(meta::LOG_LEVEL, "loud".into()) } else { set_level(lab, "loud") };
     if lab.book.applies("logging/invalid-level-code") && lab.driver.may_endanger() {
         let answer = lab.ask(frame.mistaken("a request with an unknown log level")).await;
+        lab.barrier_after(&answer.sent).await;
         // A server that lacks the method has the other finding.
         if answer.code() != Some(code::METHOD_NOT_FOUND) {
             lab.expect_code("logging/invalid-level-code", &answer, code::INVALID_PARAMS);

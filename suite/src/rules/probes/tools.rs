@@ -32,7 +32,7 @@ static SCHEMA_COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
 /// How a tool says in words that it did not do its job.
 static REJECTION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r#"error|invalid|missing|required|must |fail|cannot|can't|could not|unable|expected|not (a |an )?(valid|found|allowed)|please (provide|specify)|no \w+ (provided|given|specified)|"(ok|success)": ?false"#,
+        r#"error|invalid|declin|reject|missing|required|must |fail|cannot|can't|could not|unable|expected|not (a |an )?(valid|found|allowed)|please (provide|specify)|no \w+ (provided|given|specified)|"(ok|success)": ?false"#,
         "|erreur|fehl|ungültig|inválid|erro |ошибка|lỗi|thiếu|không hợp lệ|错误|无效|缺少|錯誤|エラー|無効|必須|오류",
     ))
 });
@@ -123,6 +123,10 @@ async fn exercise(lab: &mut Lab, call: &Call, schema: Option<&Schema>, full: Opt
         let frame = lab.call_frame(&call);
         let frame = if lab.is_modern() { frame.with_meta(meta::LOG_LEVEL, "debug".into()) } else { frame };
         let first = lab.ask(frame).await;
+        if lab.is_modern() && !lab.session.is_http() {
+            // A log message that trails this call is not to be laid to the next.
+            lab.barrier_after(&first.sent).await;
+        }
         if let (last, false) = finish(lab, &call, first).await
             && schema.is_some()
         {
@@ -157,6 +161,9 @@ async fn finish(lab: &mut Lab, call: &Call, first: Exchange) -> (Exchange, bool)
         lab.seen.asking.push(Asking {
             call: call.clone(),
             methods: asks.iter().filter_map(|ask| Some(json::shorten(ask["method"].as_str()?, 40))).take(8).collect(),
+            has_fields: asks.iter().any(|ask| {
+                ask["params"]["requestedSchema"]["properties"].as_object().is_some_and(|fields| !fields.is_empty())
+            }),
             sends_to_url: asks.iter().any(|ask| ask["params"]["mode"] == "url"),
         });
     }

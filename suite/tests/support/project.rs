@@ -1,5 +1,7 @@
 //! A scratch folder in which the binary runs as a user would run it.
 
+#![allow(dead_code, reason = "each test binary uses a part")]
+
 use std::{fs, path::Path, process::Command};
 
 use serde_json::Value;

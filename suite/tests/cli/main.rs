@@ -1,0 +1,7 @@
+//! The commands around `check`, end to end.
+
+mod commands;
+#[path = "../support/project.rs"]
+mod project;
+mod reports;
+mod safety;
