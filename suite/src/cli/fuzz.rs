@@ -90,7 +90,7 @@ pub async fn run(args: Args) -> Exit {
         }
     };
     let run = supervise("fuzz", &setup, async |driver, report| {
-        report.fail_on = args.output.fail_on();
+        report.fail_on = args.output.with_threshold(Default::default()).fail_on;
         fuzz::run(driver, &settings, report, &mut show).await
     });
     let mut report = run.await;
