@@ -27,6 +27,10 @@ const ADDED_LEVELS: &[(&str, Revisions, Level)] = &[
 
 /// Rules that apply on fewer transports than their row.
 const NARROWED_TRANSPORTS: &[(&str, &str)] = &[
+    // stdio has one client.
+    ("caching/public-not-user-specific", "http"),
+    ("elicitation/complete-same-client", "http"),
+    ("mrtr/state-bound-to-principal", "http"),
     // On stdio either closing signal is accepted, under subscriptions/teardown-cancelled.
     ("subscriptions/graceful-result", "http"),
 ];

@@ -50,6 +50,8 @@ pub struct Asking {
     pub sends_to_url: bool,
     /// Whether it shows a form that has fields.
     pub has_fields: bool,
+    /// The text that it ended with, on fitting answers.
+    pub text: String,
 }
 
 #[derive(Default)]

@@ -4,10 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{Lab, calls::Call, tools};
+use super::{
+    Lab,
+    calls::{Asking, Call},
+    tools,
+};
 use crate::{
     driver::{Answer, Capabilities, Exchange, Outcome, default_answer},
-    protocol::code,
+    protocol::{code, json},
     rules::Finding,
 };
 
@@ -29,7 +33,7 @@ pub async fn run(lab: &mut Lab) {
         if asking.sends_to_url {
             accept_url(lab, &asking.call).await;
         } else if asking.has_fields {
-            misfill(lab, &asking.call).await;
+            misfill(lab, &asking).await;
         }
     }
     if let Some(call) = lab.hinted("elicitation/required-error-use", &lab.hints.needs_url_elicitation) {
@@ -86,7 +90,7 @@ async fn refuse(lab: &mut Lab, call: &Call) {
     }
 }
 
-async fn misfill(lab: &mut Lab, call: &Call) {
+async fn misfill(lab: &mut Lab, Asking { call, text, .. }: &Asking) {
     const RULE: &str = "elicitation/answer-validated";
     if !lab.book.applies(RULE) || !lab.driver.may_endanger() {
         return;
@@ -100,7 +104,10 @@ async fn misfill(lab: &mut Lab, call: &Call) {
     };
     let answer = call_answering(lab, call, ELICIT, misfilled).await;
     let is_refused = answer.outcome != Outcome::Success || tools::is_rejection(&answer);
-    lab.expect_of_each(RULE, &answer, is_refused, "the form was filled in with values of the wrong types");
+    // A tool that answers as before may not have used the form at all.
+    if is_refused || json::shorten(answer.text(), 2000) != *text {
+        lab.expect_of_each(RULE, &answer, is_refused, "the form was filled in with values of the wrong types");
+    }
 }
 
 /// Agrees to a URL, and opens none. A server may wait for the visit, so the call is not waited for.
