@@ -50,8 +50,8 @@ pub struct Asking {
     pub sends_to_url: bool,
     /// Whether it shows a form that has fields.
     pub has_fields: bool,
-    /// The text that it ended with, on fitting answers.
-    pub text: String,
+    /// The text of its success, on fitting answers.
+    pub text: Option<String>,
 }
 
 #[derive(Default)]

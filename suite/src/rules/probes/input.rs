@@ -105,7 +105,7 @@ async fn misfill(lab: &mut Lab, Asking { call, text, .. }: &Asking) {
     let answer = call_answering(lab, call, ELICIT, misfilled).await;
     let is_refused = answer.outcome != Outcome::Success || tools::is_rejection(&answer);
     // A tool that answers as before may not have used the form at all.
-    if is_refused || json::shorten(answer.text(), 2000) != *text {
+    if is_refused || text.as_ref().is_some_and(|text| *text != json::shorten(answer.text(), 2000)) {
         lab.expect_of_each(RULE, &answer, is_refused, "the form was filled in with values of the wrong types");
     }
 }

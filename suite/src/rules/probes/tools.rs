@@ -164,7 +164,7 @@ async fn finish(lab: &mut Lab, call: &Call, first: Exchange) -> (Exchange, bool)
             has_fields: asks.iter().any(|ask| {
                 ask["params"]["requestedSchema"]["properties"].as_object().is_some_and(|fields| !fields.is_empty())
             }),
-            text: json::shorten(last.text(), 2000),
+            text: (last.outcome == Outcome::Success).then(|| json::shorten(last.text(), 2000)),
             sends_to_url: asks.iter().any(|ask| ask["params"]["mode"] == "url"),
         });
     }
