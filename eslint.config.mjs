@@ -1,4 +1,9 @@
 import js from "@eslint/js";
 import globals from "globals";
 
-export default [js.configs.recommended, { languageOptions: { globals: globals.node } }];
+// A .mjs file runs in Node, and a .js file in a page.
+export default [
+  js.configs.recommended,
+  { files: ["**/*.mjs"], languageOptions: { globals: globals.node } },
+  { files: ["**/*.js"], languageOptions: { globals: globals.browser } },
+];

@@ -31,8 +31,15 @@ jobs:
           name: ${{ matrix.os }}
           path: mcp-assay-*.tar.gz
 
+  package:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup update stable
+      - run: .ci/package
+
   publish:
-    needs: build
+    needs: [build, package]
     runs-on: ubuntu-latest
     permissions:
       contents: write
