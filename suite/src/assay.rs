@@ -1,12 +1,13 @@
 //! Checks, scenarios and contracts for a server's own `cargo test`.
 
-use std::{path::Path, time::Instant};
+use std::{path::Path, sync::Arc, time::Instant};
 
 use mcp_assay_reports::{Format, Report, Verdict, render};
 use serde_json::Value;
 use tokio::io::DuplexStream;
 
 use crate::{
+    apps::Browser,
     cli::without_secrets,
     driver::{Driver, OpenError, Options, Secrets, Target},
     rules::{Check, Settings, Spec},
@@ -133,6 +134,7 @@ impl Assay {
             spec: self.settings.spec,
             selection: self.settings.selection.clone(),
             update: self.update,
+            browser: Arc::new(Browser::new(self.settings.browser.clone().unwrap_or_default())),
             ..Run::new(suite)
         }
     }

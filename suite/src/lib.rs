@@ -5,6 +5,7 @@
 //! [`driver`] talks to a server and [`rules`] judges what it says. Both stand on [`protocol`], which does no I/O, and
 //! on [`generate`], which makes values from JSON Schemas. Results are the types of [`reports`].
 
+pub mod apps;
 mod assay;
 #[doc(hidden)]
 pub mod cli;

@@ -7,6 +7,7 @@ use mcp_assay_reports::{Baseline, Outcome, Report};
 
 use super::{
     Exit, Usage,
+    browser::BrowserArgs,
     output::OutputArgs,
     rules::no_such_rule,
     supervise::{for_each_server, supervise},
@@ -37,10 +38,15 @@ pub struct Args {
     /// Write the failures of this run to the baseline
     #[arg(long, requires = "baseline")]
     update: bool,
+    /// Show each widget (MCP Apps) in headless Chromium, and judge what it does
+    #[arg(long)]
+    browser: bool,
     #[command(flatten)]
     target: TargetArgs,
     #[command(flatten)]
     output: OutputArgs,
+    #[command(flatten)]
+    widgets: BrowserArgs,
 }
 
 pub async fn run(args: Args) -> Exit {
@@ -52,6 +58,7 @@ pub async fn run(args: Args) -> Exit {
     }
     let baseline = args.read_baseline()?;
     let mut report = args.output.with_threshold(for_each_server(&setups, async |setup| args.check(setup).await).await);
+    args.widgets.save_screenshots(&mut report);
     if let Some((path, mut baseline)) = args.baseline.as_ref().zip(baseline) {
         if args.update && report.stopped.is_none() {
             baseline.update(&report);
@@ -70,6 +77,7 @@ impl Args {
             selection: self.selection(setup),
             hints: setup.config.hints.clone(),
             arguments: setup.config.arguments.clone(),
+            browser: (self.browser || self.widgets.is_given()).then(|| self.widgets.settings()),
         };
         let spinner = ProgressBar::new_spinner();
         spinner.enable_steady_tick(Duration::from_millis(100));

@@ -1,6 +1,7 @@
 //! The command line: arguments and configuration only.
 
 mod bench;
+mod browser;
 mod call;
 mod check;
 mod config;

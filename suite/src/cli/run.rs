@@ -1,12 +1,16 @@
 //! `mcp-assay run`.
 
-use std::{ffi::OsString, num::NonZeroUsize, path::PathBuf};
+use std::{ffi::OsString, num::NonZeroUsize, path::PathBuf, sync::Arc};
 
 use mcp_assay_reports::{Outcome, Report};
 
-use super::{Exit, Usage, check::target_arguments, output::OutputArgs, supervise::supervise, target::TargetArgs};
+use super::{
+    Exit, Usage, browser::BrowserArgs, check::target_arguments, output::OutputArgs, supervise::supervise,
+    target::TargetArgs,
+};
 use crate::{
     Shard,
+    apps::Browser,
     driver::{Command, Target},
     rules::Selection,
     scenario::{Against, Run, Suite, Variables},
@@ -50,6 +54,8 @@ pub struct Args {
     target: TargetArgs,
     #[command(flatten)]
     output: OutputArgs,
+    #[command(flatten)]
+    widgets: BrowserArgs,
 }
 
 pub async fn run(args: Args) -> Exit {
@@ -73,13 +79,16 @@ pub async fn run(args: Args) -> Exit {
         return Err(Usage(format!("no rule matches `{glob}`")));
     }
     let against = args.against.as_deref().map(|other| against(other, env)).transpose()?;
-    let run = Run { suite, spec: setup.spec, selection, jobs: args.jobs, update: args.update, against };
+    let browser = Arc::new(Browser::new(args.widgets.settings()));
+    let run = Run { suite, spec: setup.spec, selection, jobs: args.jobs, update: args.update, against, browser };
     let report = supervise("run", &setup, async |driver, report| {
         let ending = run.execute(driver, report).await;
         add_reruns(report);
         ending
     });
-    args.output.finish(report.await)
+    let mut report = report.await;
+    args.widgets.save_screenshots(&mut report);
+    args.output.finish(report)
 }
 
 fn add_reruns(report: &mut Report) {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     generate::{Dialect, Fill, Schema},
-    protocol::{Revision, code},
+    protocol::{Revision, apps, code},
 };
 
 /// How a client answers one request of the server, or one entry of `inputRequests`.
@@ -26,7 +26,7 @@ pub type Responder = Arc<dyn Fn(&str, &Value) -> Answer + Send + Sync>;
 /// Which capabilities a client declares.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Capabilities {
-    /// Sampling, elicitation and roots, with every option that the revision has.
+    /// Sampling, elicitation and roots, with every option that the revision has, and MCP Apps.
     #[default]
     Full,
     /// The same three without their options.
@@ -44,7 +44,7 @@ impl Capabilities {
     /// The declaration in `revision`.
     pub fn declared(&self, revision: Revision) -> Value {
         let roots = if revision.is_modern() { json!({}) } else { json!({"listChanged": true}) };
-        match self {
+        let mut declared = match self {
             Self::Given(capabilities) => capabilities.clone(),
             _ if revision < Revision::V2025_06_18 => json!({"roots": roots, "sampling": {}}),
             Self::Full if revision >= Revision::V2025_11_25 => json!({
@@ -53,7 +53,12 @@ impl Capabilities {
                 "elicitation": {"form": {}, "url": {}},
             }),
             Self::Full | Self::Basic => json!({"roots": roots, "sampling": {}, "elicitation": {}}),
+        };
+        // A server may keep its widgets from a client that does not ask for them.
+        if *self == Self::Full && revision >= Revision::V2025_06_18 {
+            declared["extensions"][apps::EXTENSION] = apps::capability();
         }
+        declared
     }
 }
 

@@ -1,5 +1,6 @@
 //! Revisions, message shapes and framing. Nothing here does I/O.
 
+pub mod apps;
 pub mod headers;
 pub mod json;
 pub mod lines;

@@ -1,6 +1,6 @@
 //! Steps as the entries of a report.
 
-use mcp_assay_reports::{Entry, Evidence, Level, Outcome, Source};
+use mcp_assay_reports::{Entry, Evidence, Level, Outcome, Section, Source};
 use serde_json::{Map, Value};
 
 use super::{
@@ -50,6 +50,12 @@ impl Take<'_> {
             fix: miss.fix.clone(),
             ..self.entry(rule, played, Outcome::Fail, secrets.redact(&miss.message).into_owned())
         }
+    }
+
+    /// The screenshots and the tables of what the model saw, if there are any.
+    pub fn section(&self) -> Option<Section> {
+        let blocks: Vec<_> = self.steps.iter().flat_map(|played| played.exhibits.clone()).collect();
+        (!blocks.is_empty()).then(|| Section { title: self.script.name.clone(), blocks, folded: false })
     }
 
     /// The verdict on each step.

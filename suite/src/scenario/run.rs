@@ -1,6 +1,6 @@
 //! A run of scenarios: every revision, every scenario, the monitors and the snapshots.
 
-use std::{cell::Cell, collections::HashSet, num::NonZeroUsize};
+use std::{cell::Cell, collections::HashSet, num::NonZeroUsize, sync::Arc};
 
 use futures_util::{StreamExt, stream};
 use mcp_assay_reports::{Entry, Level, Outcome, Report, Server, Stopped};
@@ -16,6 +16,7 @@ use super::{
     snapshot::Snapshots,
 };
 use crate::{
+    apps::Browser,
     driver::{Driver, OpenError},
     protocol::Revision,
     rules::{Ledger, Selection, Spec},
@@ -35,6 +36,8 @@ pub struct Run {
     pub update: bool,
     /// A second server or revision, whose answers must be the same.
     pub against: Option<Against>,
+    /// What shows widgets. It is started only if a step needs it.
+    pub browser: Arc<Browser>,
 }
 
 /// Adds the monitors' verdicts to a report however the run ends, also if it is dropped.
@@ -56,6 +59,7 @@ impl Run {
             jobs: NonZeroUsize::MIN,
             update: false,
             against: None,
+            browser: Arc::default(),
         }
     }
 
@@ -95,6 +99,7 @@ impl Run {
                 report.servers = vec![server.clone()];
                 self.compare_snapshots(&mut take);
                 report.results.extend(take.entries(driver.secrets()));
+                report.sections.extend(take.section());
                 report.stopped = report.stopped.take().or_else(|| hindrance(&take));
                 takes.extend((self.update || keeps_answers).then_some(take));
             });
@@ -146,6 +151,7 @@ impl Run {
             let (revision, server) = (player.session.revision(), player.session.summary(&[]));
             newest.set(newest.get().or(asked.is_none().then_some(revision)));
             player.keeps_answers = keeps_answers;
+            player.browser = Arc::clone(&self.browser);
             let mut steps = Vec::new();
             let ending = player.play(&mut steps).await;
             Ok::<_, OpenError>((Take { suite: &self.suite, script, revision, steps }, server, ending))

@@ -1,6 +1,7 @@
 //! Tests against servers on real SDKs. They are ignored by default, as they need
 //! `fixtures/servers/install`: see `fixtures/servers/README.md`.
 
+mod apps;
 mod fuzzing;
 #[path = "../support/project.rs"]
 mod project;

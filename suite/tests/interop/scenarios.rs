@@ -2,7 +2,7 @@
 
 #[allow(dead_code)]
 #[path = "../scenario/project.rs"]
-mod project;
+pub mod project;
 
 use std::process::Command;
 

@@ -25,7 +25,7 @@ const SHOWCASES: [&[&str]; 7] = [
     &["legacy-only", "sse-answers"],
     &["modern-only"],
     &["no-prompts", "no-completions"],
-    &["early-close"],
+    &["early-close", "widget-domain"],
     &["protected"],
     &["default-auth-paths"],
 ];
@@ -60,7 +60,9 @@ fn main() {
             }));
         }
     }
-    for rule in catalogue::all() {
+    // The rules that need a browser are proven by the interop tests.
+    let rules = || catalogue::all().iter().filter(|rule| !rule.id.starts_with("apps/view-"));
+    for rule in rules() {
         for fault in faults().filter(|fault| breaks(fault, rule)) {
             for (transport, revision) in places(rule, Some(fault)) {
                 let name = format!("fault {} {} {revision}", fault.name, transport.name());
@@ -68,7 +70,7 @@ fn main() {
             }
         }
     }
-    trials.extend(catalogue::all().iter().map(|rule| Trial::test(format!("rule {}", rule.id), move || proven(rule))));
+    trials.extend(rules().map(|rule| Trial::test(format!("rule {}", rule.id), move || proven(rule))));
     libtest_mimic::run(&arguments, trials).exit();
 }
 
@@ -83,8 +85,12 @@ fn revision_of(entry: &Entry) -> Revision {
 /// Each transport, with the newest revision of each era in which the rule applies and the fault acts.
 fn places(rule: &Rule, fault: Option<&Fault>) -> Vec<(Transport, Revision)> {
     let mut places = Vec::new();
-    // The rules for any transport are proven on the two current ones.
-    for transport in TRANSPORTS.into_iter().filter(|&on| on != Transport::Sse || rule.area() == "sse") {
+    // The rules for any transport are proven on the two current ones; those that only read results, on one.
+    let is_tried = |on: &Transport| match rule.area() {
+        "apps" => *on == Transport::Stdio,
+        area => *on != Transport::Sse || area == "sse",
+    };
+    for transport in TRANSPORTS.into_iter().filter(is_tried) {
         let acts = |revision: &Revision| {
             fault.is_none_or(|fault| {
                 reference::acts_on(fault, transport) && fault.revisions().any(|date| date == revision.as_str())

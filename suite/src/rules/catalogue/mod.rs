@@ -45,6 +45,7 @@ const AREAS: &[(&str, &str)] = &[
     area!("roots"),
     area!("schema"),
     area!("icons"),
+    area!("apps"),
     area!("robustness"),
 ];
 

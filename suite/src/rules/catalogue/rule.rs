@@ -108,6 +108,9 @@ impl fmt::Display for Transport {
 }
 
 fn link(revision: Revision, section: &str) -> String {
+    if section.starts_with("https://") {
+        return section.to_owned();
+    }
     format!("https://modelcontextprotocol.io/specification/{revision}/{section}")
 }
 

@@ -5,7 +5,7 @@ mod migration;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use mcp_assay_reports::{Report, Server};
+use mcp_assay_reports::{Report, Section, Server};
 use serde_json::{Map, Value};
 
 use super::{
@@ -13,6 +13,7 @@ use super::{
     probes::{self, Lab, Opened},
 };
 use crate::{
+    apps::BrowserSettings,
     driver::{Driver, OpenError, ServerInfo},
     protocol::Revision,
 };
@@ -48,6 +49,8 @@ pub struct Settings {
     pub hints: Hints,
     /// Arguments that work, by the name of the tool or prompt, or by the URI template.
     pub arguments: BTreeMap<String, Map<String, Value>>,
+    /// The browser in which widgets are shown. Without it, they are not.
+    pub browser: Option<BrowserSettings>,
 }
 
 type StageListener = Box<dyn Fn(Revision, &str) + Send + Sync>;
@@ -87,6 +90,7 @@ pub struct Check {
     outside: Option<(Revision, &'static str)>,
     notes: Vec<String>,
     migration: Vec<String>,
+    screenshots: Option<Section>,
 }
 
 /// How far the probes of one revision came.
@@ -110,6 +114,7 @@ impl Check {
             outside: None,
             notes: Vec::new(),
             migration: Vec::new(),
+            screenshots: None,
         }
     }
 
@@ -129,6 +134,7 @@ impl Check {
         tested.summary = lab.summary();
         tested.cut_short = lab.lost.as_ref().map(|_| "the server was gone before this was tested".to_owned());
         self.migration = migration::notes(&lab);
+        self.screenshots = lab.apps.section().or(self.screenshots.take());
         for note in lab.notes {
             if !self.notes.contains(&note) {
                 self.notes.push(note);
@@ -154,6 +160,9 @@ impl Check {
             let cut_short = cut_short.as_deref().or(self.driver.limit_hit());
             report.results.extend(self.ledger.book(revision).entries(server, cut_short));
         }
+        // Pictures must not push a failure out of sight.
+        let folded = report.results.iter().any(|entry| report.is_fatal(entry));
+        report.sections.extend(self.screenshots.clone().map(|section| Section { folded, ..section }));
         report.notes.extend_from_slice(&self.notes);
         if self.not_spoken.contains(&Revision::LATEST) {
             report.migration.extend_from_slice(&self.migration);

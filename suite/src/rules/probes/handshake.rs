@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mcp_assay_reports::Outcome;
 
-use super::{Lab, cancellation, input};
+use super::{Lab, apps, cancellation, input};
 use crate::{
     driver::{Capabilities, Exchange, Intent, Transport},
     protocol::{Revision, json},
@@ -102,6 +102,7 @@ pub async fn other_clients(lab: &mut Lab) {
     lab.session.initialized().await;
     input::call_askers(lab).await;
     cancellation::of_id_zero(lab).await;
+    apps::without_extension(lab).await;
     let has_options = lab.revision >= Revision::V2025_11_25 && !lab.seen.asking.is_empty();
     if has_options && shake_hands(lab, Capabilities::Basic).await {
         lab.session.initialized().await;

@@ -10,7 +10,7 @@ use mcp_assay_reports::Server;
 use reqwest::header::HeaderMap;
 use serde_json::{Map, Value};
 
-use super::calls::Seen;
+use super::{apps::Apps, calls::Seen};
 use crate::{
     driver::{
         Capabilities, Client, Driver, Exchange, Failure, Listing, OpenError, Options, Outgoing, Received, Sent,
@@ -50,6 +50,7 @@ pub struct Lab {
     /// The lists that the server serves, as they were at the start.
     pub listings: Vec<Listing>,
     pub seen: Seen,
+    pub apps: Apps,
     pub notes: Vec<String>,
     /// Why the server cannot be reached any more.
     pub lost: Option<OpenError>,
@@ -78,6 +79,7 @@ impl Lab {
             arguments: settings.arguments.clone(),
             listings: Vec::new(),
             seen: Seen::default(),
+            apps: Apps::new(settings.browser.clone()),
             notes: Vec::new(),
             lost: None,
             plain_method: if revision.is_modern() { "server/discover" } else { "ping" },

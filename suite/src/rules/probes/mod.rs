@@ -1,5 +1,6 @@
 //! Rules that send something and judge the answer. The monitors watch all of this traffic too.
 
+mod apps;
 pub(super) mod auth;
 mod calls;
 mod cancellation;
@@ -51,6 +52,7 @@ const STAGES: &[(&str, Stage)] = stages! {
     "changes" => changes::run,
     "tool errors" => tools::errors,
     "resources" => resources::run,
+    "apps" => apps::run,
     "prompts" => prompts::run,
     "completion" => completion::run,
     "JSON-RPC" => jsonrpc::run,

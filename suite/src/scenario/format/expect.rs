@@ -11,7 +11,7 @@ use serde::{
 };
 use serde_json::Value;
 
-use super::{Time, present};
+use super::{ModelWanted, Time, WidgetWanted, present};
 
 mapping! {
     /// What must come of a step. Everything that is given must hold.
@@ -49,6 +49,10 @@ mapping! {
         pub notifications: Vec<MessageWanted>,
         /// Questions that the server must ask, as requests or in `input_required`.
         pub asked: Vec<MessageWanted>,
+        /// What the widget must show and send.
+        pub widget: Option<Box<WidgetWanted>>,
+        /// What must, and must not, have reached the model.
+        pub model: Option<Box<ModelWanted>>,
     }
 }
 

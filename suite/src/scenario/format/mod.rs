@@ -17,6 +17,7 @@ mod expect;
 mod raw;
 mod step;
 mod values;
+mod widget;
 
 pub use expect::{Capture, ErrorWanted, Expect, Extraction, JsonType, MessageWanted, Predicate, Tests, Wanted};
 pub(super) use raw::verbatim;
@@ -27,6 +28,7 @@ use serde_saphyr::Spanned;
 pub(super) use step::{Action, as_text};
 pub use step::{Answers, Completion, ListName, Step};
 pub use values::{OneOrMany, RevisionRange, Time};
+pub use widget::{ModelWanted, Typing, WidgetWanted};
 
 use crate::{driver::Session, protocol::Revision};
 

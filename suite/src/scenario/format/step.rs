@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Capture, Condition, Expect, HttpChanges, OneOrMany, Raw, Time, present};
+use super::{Capture, Condition, Expect, HttpChanges, OneOrMany, Raw, Time, Typing, present};
 use crate::{
     driver::Intent,
     protocol::{List, json},
@@ -46,6 +46,14 @@ mapping! {
         pub cancel: Option<String>,
         /// Only listens, for this long.
         pub pause: Option<Time>,
+        /// Clicks what has this text or label in the widget, or what `css=SELECTOR` finds.
+        pub click: Option<String>,
+        /// Types into a field of the widget.
+        pub r#type: Option<Box<Typing>>,
+        /// Whether the widget of the called tool is shown, in a browser, for this step and those after it.
+        pub widget: bool,
+        /// Takes a screenshot of the widget, under this name.
+        pub screenshot: Option<String>,
         /// The arguments of the tool, prompt or URI template.
         #[serde(deserialize_with = "present")]
         pub arguments: Option<Value>,
@@ -159,6 +167,8 @@ pub enum Action<'a> {
     Wait(&'a str),
     Cancel(&'a str),
     Pause(Duration),
+    /// A click or typing, on this target.
+    Gesture(&'a str),
 }
 
 impl Action<'_> {
@@ -179,13 +189,13 @@ impl Action<'_> {
 
     /// Whether it can have an answer to judge.
     pub fn is_answered(self) -> bool {
-        !matches!(self, Self::Cancel(_) | Self::Pause(_))
+        !matches!(self, Self::Cancel(_) | Self::Pause(_) | Self::Gesture(_))
     }
 }
 
 impl Step {
     /// Each key that can say what a step does, with the action if this step has that key.
-    pub(in crate::scenario) fn actions(&self) -> [(&'static str, Option<Action<'_>>); 14] {
+    pub(in crate::scenario) fn actions(&self) -> [(&'static str, Option<Action<'_>>); 16] {
         [
             ("call", self.call.as_deref().map(Action::Call)),
             ("read", self.read.as_deref().map(Action::Read)),
@@ -201,6 +211,8 @@ impl Step {
             ("wait", self.wait.as_deref().map(Action::Wait)),
             ("cancel", self.cancel.as_deref().map(Action::Cancel)),
             ("pause", self.pause.map(|time| Action::Pause(time.0))),
+            ("click", self.click.as_deref().map(Action::Gesture)),
+            ("type", self.r#type.as_ref().map(|typing| Action::Gesture(&typing.into))),
         ]
     }
 
@@ -219,7 +231,7 @@ impl Step {
             Action::Method(method) => return method.to_owned(),
             Action::Message(_) | Action::Raw(_) | Action::Pause(_) => return key.to_owned(),
             Action::Call(name) | Action::Read(name) | Action::Prompt(name) | Action::Notify(name) => name.to_owned(),
-            Action::Wait(name) | Action::Cancel(name) => name.to_owned(),
+            Action::Wait(name) | Action::Cancel(name) | Action::Gesture(name) => name.to_owned(),
             Action::Complete(completion) => completion.argument.clone(),
             Action::List(name) => format!("{name:?}").to_lowercase(),
             Action::Subscribe(topics) | Action::Unsubscribe(topics) => topics.join(", "),
@@ -258,6 +270,12 @@ impl Step {
             params[key] = value.clone();
         }
         Some((method, params))
+    }
+
+    /// Whether it acts on a widget or looks at one.
+    pub(in crate::scenario) fn needs_widget(&self) -> bool {
+        let is_expected = self.expect.as_ref().is_some_and(|expect| expect.widget.is_some());
+        self.click.is_some() || self.r#type.is_some() || self.screenshot.is_some() || is_expected
     }
 
     /// This step with `expect`.

@@ -28,7 +28,7 @@ pub fn script(script: &Script, source: &Source, compiled: &Compiled) -> Result<(
         source
             .error(source.find(script.document, above.iter().copied().chain(keys.iter().map(String::as_str))), &message)
     };
-    let mut checker = Checker { compiled, running: HashSet::new() };
+    let mut checker = Checker { compiled, running: HashSet::new(), has_widget: false };
     require(!scenario.steps.is_empty(), "steps", || "a scenario needs `steps`".to_owned())
         .and_then(|()| checker.common(&scenario.mask, scenario.when.as_ref(), scenario.answers.as_ref()))
         .map_err(|mistake| error(&[], mistake))?;
@@ -78,6 +78,7 @@ struct Checker<'a> {
     compiled: &'a Compiled,
     /// The names of the requests in the background.
     running: HashSet<String>,
+    has_widget: bool,
 }
 
 impl Checker<'_> {
@@ -105,6 +106,7 @@ impl Checker<'_> {
             ("intent", step.intent.is_some(), action.is_frame()),
             ("split_at", step.split_at.is_some(), action.is_frame()),
             ("log_level", step.log_level.is_some(), action.is_request()),
+            ("widget", step.widget, matches!(action, Action::Call(_)) && step.background.is_none()),
             ("snapshot", step.snapshot, action.is_answered()),
             ("capture", !step.capture.is_empty(), action.is_answered()),
             ("expect", reads_answer, action.is_answered()),
@@ -112,6 +114,10 @@ impl Checker<'_> {
         for (key, is_given, fits) in fitting {
             require(!is_given || fits, key, || format!("this `{key}` does not go with `{kind}`"))?;
         }
+        self.has_widget |= step.widget;
+        require(self.has_widget || !step.needs_widget(), kind, || {
+            "no widget is shown here; give an earlier `call` the key `widget: true`".to_owned()
+        })?;
         self.action(step, kind, action)?;
         if let Some(name) = &step.background {
             require(!step.snapshot && step.capture.is_empty(), "background", || {
@@ -133,6 +139,7 @@ impl Checker<'_> {
     fn action(&mut self, step: &Step, kind: &str, action: Action) -> Checked {
         match action {
             Action::Raw(raw) => at(kind, raw.to_bytes()),
+            Action::Gesture(target) => require(!target.trim().is_empty(), kind, || format!("`{kind}` needs a target")),
             Action::Complete(completion) => {
                 let is_whole =
                     completion.prompt.is_some() != completion.template.is_some() && !completion.argument.is_empty();
@@ -185,6 +192,10 @@ impl Checker<'_> {
             "tool_error",
             || "a tool error has no code; did you mean `protocol_error`?".to_owned(),
         )?;
+        let mut texts = expect.model.iter().flat_map(|model| model.sees.iter().chain(model.never_sees.iter()));
+        require(expect.model.is_none() || texts.next().is_some(), "model", || {
+            "`model` needs `sees` or `never_sees`".to_owned()
+        })?;
         expect.schema.iter().try_for_each(|schema| self.schema(schema))?;
         expect.text.iter().try_for_each(|predicate| under("text", self.predicate(predicate)))?;
         for (path, predicate) in &expect.paths {

@@ -41,7 +41,11 @@ impl MessageWanted {
         self.count.or(self.at_least).unwrap_or(1)
     }
 
-    fn judge<'a>(&self, noun: &str, seen: impl Iterator<Item = (&'a str, &'a Value)> + Clone) -> Result<(), String> {
+    pub(super) fn judge<'a>(
+        &self,
+        noun: &str,
+        seen: impl Iterator<Item = (&'a str, &'a Value)> + Clone,
+    ) -> Result<(), String> {
         let count = seen.clone().filter(|(method, params)| self.fits(method, params)).count();
         if count >= self.fewest() && self.count.is_none_or(|wanted| wanted == count) {
             return Ok(());

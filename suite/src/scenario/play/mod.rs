@@ -1,8 +1,10 @@
 //! Plays one scenario on one session.
 
 mod answers;
+mod audience;
 mod listen;
 mod send;
+mod widget;
 
 use std::{
     sync::Arc,
@@ -11,8 +13,10 @@ use std::{
 
 use answers::Prompter;
 pub use answers::elicitation_result;
+use mcp_assay_reports::Block;
 use send::Running;
 use serde_json::{Map, Value, json};
+use widget::Stage;
 
 use super::{
     Action, Expect, ListName, Step, Variables, Wanted,
@@ -22,6 +26,7 @@ use super::{
     normal::Mask,
 };
 use crate::{
+    apps::Browser,
     driver::{Capabilities, Client, Driver, Failure, ListEnd, OpenError, Outcome, Session, Ticket},
     protocol::Revision,
     rules::Trace,
@@ -39,6 +44,8 @@ pub struct Played {
     pub verdict: Verdict,
     /// The answer as a snapshot holds it, if it was to be kept.
     pub answer: Option<Map<String, Value>>,
+    /// Screenshots, and tables of what the model saw.
+    pub exhibits: Vec<Block>,
 }
 
 pub enum Verdict {
@@ -58,6 +65,10 @@ pub struct Player<'a> {
     client: Client,
     /// Whether to keep every answer, and not only those with a snapshot.
     pub keeps_answers: bool,
+    pub browser: Arc<Browser>,
+    /// Whether any step shows a widget or asks what the model sees.
+    has_audience: bool,
+    stage: Stage,
     variables: Variables,
     prompter: Prompter,
     running: Vec<Running>,
@@ -89,6 +100,13 @@ impl<'a> Player<'a> {
             compiled,
             client,
             keeps_answers: false,
+            browser: Arc::default(),
+            has_audience: script
+                .scenario
+                .steps
+                .iter()
+                .any(|step| step.widget || step.expect.as_ref().is_some_and(|expect| expect.model.is_some())),
+            stage: Stage::default(),
             variables: Variables::default(),
             prompter,
             running: Vec::new(),
@@ -134,7 +152,13 @@ impl<'a> Player<'a> {
                 _ => self.attempt(step, index).await,
             };
             derailed_at = derailed_at.or(std::mem::take(&mut self.is_derailed).then_some(index));
-            played.push(Played { case, step: index, verdict, answer });
+            played.push(Played {
+                case,
+                step: index,
+                verdict,
+                answer,
+                exhibits: std::mem::take(&mut self.stage.exhibits),
+            });
         }
         // A request that no step waited for still has to meet the expectations of the step that sent it.
         let first = played.len() - scenario.steps.len();
@@ -147,6 +171,7 @@ impl<'a> Player<'a> {
             }
         }
         self.is_derailed = false;
+        self.stage = Stage::default();
         self.stop_listening(|_| true);
     }
 
@@ -187,6 +212,7 @@ impl<'a> Player<'a> {
                 self.session.pause(time).await;
                 Some(Got::default())
             }
+            Action::Gesture(_) => Some(Got::default()),
             Action::Cancel(name) => {
                 self.cancel(name).await;
                 Some(Got::default())
@@ -208,8 +234,10 @@ impl<'a> Player<'a> {
         if let Outcome::Failed(failure @ (Failure::Limit(_) | Failure::Refused(_))) = got.outcome() {
             return Ok(Verdict::Hindered(failure.to_string()));
         }
-        self.judge(awaited.as_ref().unwrap_or(step), &got, answer).await?;
-        Ok(Verdict::Passed(format!("got {got}")))
+        let step = awaited.as_ref().unwrap_or(step);
+        let judged = self.judge(step, &got, answer).await;
+        let upset = if self.is_derailed { None } else { self.attend(step, &got).await };
+        judged.map(|()| upset.unwrap_or_else(|| Verdict::Passed(format!("got {got}"))))
     }
 
     async fn judge(&mut self, step: &Step, got: &Got, answer: &mut Option<Map<String, Value>>) -> Judged {
