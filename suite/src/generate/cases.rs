@@ -18,7 +18,7 @@ const EXAMPLE_ATTEMPTS: usize = 48;
 const RANDOM_ATTEMPTS: usize = 6;
 /// How many sites are searched when only a few invalid values are wanted.
 const NEAR_SITES: usize = 48;
-const PLAIN_PER_KIND: usize = 2;
+const PLAIN_PER_KIND: usize = 4;
 /// Limits on each of the three groups of boundary cases: single edges, invalid values and pairs.
 const GROUP_CASES: usize = 800;
 const GROUP_BYTES: usize = 6 << 20;

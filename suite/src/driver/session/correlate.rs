@@ -76,11 +76,14 @@ impl Correlator {
     /// Places a stdio response, unless only time can tell.
     pub fn on_line(&self, response: &Value) -> Found {
         let id = Id::of(&response["id"]);
-        if let Some(found) = id.as_ref().and_then(|id| self.by_id(id)) {
+        let is_error = !response["error"].is_null();
+        // The id that a server makes up for unreadable input may be one that we once used.
+        let is_unreadable = |sent: &Arc<Sent>| sent.intent == Intent::Malformed && sent.id.is_none();
+        let is_own = |(_, link): &(_, Link)| *link != Link::Repeat || !is_error || !self.open().any(is_unreadable);
+        if let Some(found) = id.as_ref().and_then(|id| self.by_id(id)).filter(is_own) {
             return Some(found);
         }
         let retyped = id.as_ref().and_then(Id::retyped);
-        let is_error = !response["error"].is_null();
         let candidates = || {
             let recent = self.recent.iter().rev().take(LATE_ERROR_FRAMES);
             self.open().chain(recent).filter(|sent| sent.answered().is_none())

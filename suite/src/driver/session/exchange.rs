@@ -17,6 +17,9 @@ use crate::{
     protocol::{Id, Kind},
 };
 
+/// The wait before a server or proxy that says it is busy is asked again.
+const BUSY_WAIT: Duration = Duration::from_millis(250);
+
 /// How a frame goes out, beyond what it holds.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Manner {
@@ -213,10 +216,17 @@ impl Session {
     /// Asks whether the server still answers. If it does not, the session is over.
     pub async fn barrier(&mut self) -> Exchange {
         let usual = if self.revision.is_modern() { "server/discover" } else { "ping" };
-        let outgoing = self.frame(self.barrier_method.unwrap_or(usual), Value::Null);
-        self.catch_up();
-        let ticket = self.dispatch(outgoing, Manner { is_barrier: true, ..Manner::default() });
-        let exchange = self.wait(ticket).await;
+        let deadline = Instant::now() + self.patience;
+        let exchange = loop {
+            let outgoing = self.frame(self.barrier_method.unwrap_or(usual), Value::Null);
+            self.catch_up();
+            let ticket = self.dispatch(outgoing, Manner { is_barrier: true, ..Manner::default() });
+            let exchange = self.wait(ticket).await;
+            if !matches!(exchange.status(), Some(502..=504)) || Instant::now() >= deadline {
+                break exchange;
+            }
+            self.pause(BUSY_WAIT).await;
+        };
         let status = exchange.status().unwrap_or_default();
         // A server may end a session at any moment, which is no fault.
         let has_ended_session = status == 404 && self.session_id.is_some();

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Scope, answered_request, carrier};
 use crate::{
     driver::{Intent, Link, Received, Sent},
-    protocol::{Id, Kind, Revision, json, meta, shapes},
+    protocol::{Id, Kind, Revision, code, json, meta, shapes},
     rules::Finding,
 };
 
@@ -132,7 +132,8 @@ fn judge_id(scope: &Scope, received: &Received) {
         }
         // The probe of batches judges a refusal of the whole batch.
         _ if is_idless_error && sent.in_batch => {}
-        (_, Intent::Mistaken) if is_idless_error => fail(
+        // Any other code shows that the server could read the request.
+        (_, Intent::Mistaken) if is_idless_error && is_about_envelope(received) => fail(
             "jsonrpc/invalid-request-answered",
             format!("{} got an error without its id, so a client would wait for ever", sent.describe()),
         ),
@@ -141,6 +142,10 @@ fn judge_id(scope: &Scope, received: &Received) {
             scope.fail(Finding::new("jsonrpc/response-id", problem).at(received, "/id").about(sent));
         }
     }
+}
+
+fn is_about_envelope(error: &Received) -> bool {
+    [code::PARSE_ERROR, code::INVALID_REQUEST].into_iter().any(|code| error.message["error"]["code"] == code)
 }
 
 /// Whether it came with an HTTP error status, in which case the server need not have read the body.

@@ -121,6 +121,15 @@ impl Lab {
         Some(Call { tool: hint.tool.clone(), arguments })
     }
 
+    /// Requests of different kinds that are served, as a server may check one kind and not another.
+    pub fn carriers(&self) -> Vec<(&'static str, Value)> {
+        let mut all = vec![(self.plain_method, Value::Null)];
+        all.extend((self.is_modern() && self.barrier_method.is_none()).then_some(("server/discover", Value::Null)));
+        all.dedup();
+        all.extend(self.seen.addressed.first().cloned());
+        all
+    }
+
     /// The quick calls that may be made again, those without a budget first.
     pub fn repeatable(&self) -> Vec<Ran> {
         let policy = self.driver.policy();
@@ -168,8 +177,8 @@ impl Lab {
     /// that is no fault.
     pub async fn watch(&mut self, frame: Outgoing) -> Option<Exchange> {
         const GLANCE: Duration = Duration::from_millis(100);
-        let frame = with_progress_token(frame);
-        let token = frame.message()["params"]["_meta"][meta::PROGRESS_TOKEN].clone();
+        let token = Value::from(token_number(&frame));
+        let frame = frame.with_meta(meta::PROGRESS_TOKEN, token.clone());
         let (began, patience) = (Instant::now(), self.tool_patience());
         let ticket = self.session.send(frame);
         let exchange = loop {
@@ -180,7 +189,7 @@ impl Lab {
             let expected = latest.map(|progress| projected(progress, began).max(began.elapsed()));
             if expected.is_some_and(|expected| expected > patience.mul_f64(0.8)) && self.session.cancel(ticket) {
                 self.session.abandon(ticket);
-                self.seen.has_call_running = true;
+                self.await_idle(expected.unwrap_or_default()).await;
                 return None;
             } else if began.elapsed() >= patience {
                 break self.session.wait(ticket).await;
@@ -188,6 +197,22 @@ impl Lab {
         };
         self.recover(&exchange).await;
         Some(exchange)
+    }
+
+    /// A server that does one thing at a time works on through a cancelled call of this `length`, which is no fault.
+    async fn await_idle(&mut self, length: Duration) {
+        const LONGEST: Duration = Duration::from_secs(120);
+        let frame = self.plain().unusual("a request behind a long call");
+        let ticket = self.session.send(frame);
+        self.seen.has_call_running = self.session.poll(ticket, self.ample()).await.is_some();
+        if self.seen.has_call_running {
+            return;
+        }
+        let is_ours = self.driver.target().command().is_some();
+        if is_ours || self.session.poll(ticket, length.saturating_mul(2).min(LONGEST)).await.is_none() {
+            self.session.abandon(ticket);
+            self.revive(true).await;
+        }
     }
 }
 
@@ -199,12 +224,15 @@ fn projected(progress: &Received, began: Instant) -> Duration {
     Duration::try_from_secs_f64(taken.as_secs_f64() * number("total") / number("progress")).unwrap_or_default()
 }
 
-/// Gives a request a progress token that no other has: in turn a number and a string.
-pub fn with_progress_token(frame: Outgoing) -> Outgoing {
-    static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
-    let number = NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-    let is_numeric = frame.message()["id"].as_u64().is_some_and(|id| id % 2 == 0);
-    frame.with_meta(meta::PROGRESS_TOKEN, if is_numeric { number.into() } else { format!("progress-{number}").into() })
+/// The progress token that goes with a request's id.
+fn token_number(frame: &Outgoing) -> u64 {
+    1000 + frame.message()["id"].as_u64().unwrap_or_default()
+}
+
+/// Gives a request a progress token that is a string, but could be taken for a number.
+pub fn with_text_token(frame: Outgoing) -> Outgoing {
+    let token = token_number(&frame).to_string();
+    frame.with_meta(meta::PROGRESS_TOKEN, token.into())
 }
 
 /// What an exchange got, without the members that may differ between two answers to one request.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Lab,
-    calls::{Ran, substance, with_progress_token},
+    calls::{Ran, substance, with_text_token},
 };
 use crate::{
     driver::{Exchange, Outcome, Outgoing, Ticket},
@@ -77,7 +77,7 @@ async fn cancel_running(lab: &mut Lab, slow: &Ran, frame: Outgoing) {
     if !lab.book.applies(NO_RESPONSE) {
         return;
     }
-    let frame = with_progress_token(frame);
+    let frame = with_text_token(frame);
     let token = frame.message()["params"]["_meta"][meta::PROGRESS_TOKEN].clone();
     let Some((ticket, over)) = start(lab, slow, frame).await else { return };
     let cancelled = Instant::now();
@@ -97,9 +97,12 @@ async fn cancel_running(lab: &mut Lab, slow: &Ran, frame: Outgoing) {
     let what = format!("after the cancellation of id {}, the call of {}", call.sent.message["id"], slow.call.tool);
     let fail = |rule, got: &dyn std::fmt::Display| Finding::new(rule, format!("{what} still got {got}")).judging(&call);
     match &call.reply {
-        // An error in place of the usual result shows that the server acted on the cancellation.
+        // An error that comes only with it shows that the server acted on the cancellation.
         Some(reply) if call.outcome != Outcome::Success && reply.at >= cancelled => {
-            [NO_RESPONSE, NO_MESSAGES].into_iter().for_each(|rule| lab.book.fail(fail(rule, &call)));
+            let says_so = call.text().to_lowercase().contains("cancel");
+            if says_so || length(slow).is_some() && lab.call(&slow.call).await.outcome == Outcome::Success {
+                [NO_RESPONSE, NO_MESSAGES].into_iter().for_each(|rule| lab.book.fail(fail(rule, &call)));
+            }
         }
         Some(reply) if reply.at > read + IN_FLIGHT => lab.book.fail(fail(NO_RESPONSE, &call)),
         Some(_) => {
@@ -123,7 +126,7 @@ async fn disconnect(lab: &mut Lab, slow: &Ran) -> Option<()> {
     let rule = if lab.is_modern() { "cancellation/disconnect-cancels" } else { "http/disconnect-is-not-cancel" };
     let count = lab.hinted(rule, &lab.hints.counts_finished).filter(|_| lab.hints.slow.is_some())?;
     let before = lab.call(&count).await;
-    let frame = with_progress_token(lab.call_frame(&slow.call));
+    let frame = with_text_token(lab.call_frame(&slow.call));
     let (ticket, over) = start(lab, slow, frame).await?;
     let dropped = lab.session.abandon(ticket);
     lab.session.pause(over.saturating_duration_since(Instant::now())).await;

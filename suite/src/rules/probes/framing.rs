@@ -44,6 +44,9 @@ pub async fn split_message(lab: &mut Lab) {
         lab.plain().with_id(id.clone()).unusual("a request that arrives in two reads, cut inside a character");
     frame.split_at = memchr::memmem::find(&frame.body.to_bytes(), CUT.as_bytes()).map(|start| start + 2);
     let exchange = lab.ask(frame).await;
+    if exchange.reply.is_some() && !lab.tells(RULE, &exchange) {
+        return;
+    }
     let is_whole = exchange.is_served() && exchange.reply.as_ref().is_some_and(|reply| reply.message["id"] == id);
     lab.book.judge(RULE, is_whole, |rule| {
         let problem =

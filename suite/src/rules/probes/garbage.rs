@@ -8,11 +8,13 @@ use serde_json::{Value, json};
 use super::{Lab, calls::Call, framing, tools::ABSENT_TOOL};
 use crate::{
     driver::{Exchange, Outcome, Outgoing},
-    protocol::{List, Revision, code},
+    protocol::{List, Revision, code, headers},
     rules::Finding,
 };
 
 const SURVIVES: &str = "robustness/survives-bad-input";
+/// Beyond the stack of a parser that recurses without a limit.
+const NESTING: usize = 5000;
 const PARSE: (&str, i64) = ("jsonrpc/parse-error-code", code::PARSE_ERROR);
 const INVALID: (&str, i64) = ("jsonrpc/invalid-request-code", code::INVALID_REQUEST);
 
@@ -26,7 +28,8 @@ pub async fn run(lab: &mut Lab) {
         bad_params(lab).await?;
         bad_envelopes(lab).await?;
         bad_http(lab).await?;
-        bad_bytes(lab).await
+        bad_bytes(lab).await?;
+        bad_handshakes(lab).await
     }
     .await;
 }
@@ -111,6 +114,9 @@ async fn bad_envelopes(lab: &mut Lab) -> Option<()> {
     survive(lab, frame).await?;
     let response = lab.session.message(json!({"jsonrpc": "2.0", "id": "never-asked", "result": {}}));
     survive(lab, response.malformed("a response that nobody asked for")).await?;
+    let error =
+        lab.session.message(json!({"jsonrpc": "2.0", "id": "never-asked", "error": {"code": 1, "message": "No"}}));
+    survive(lab, error.malformed("an error that nobody asked for")).await?;
     for (value, about) in [
         (json!(42), "a number in place of a message"),
         (Value::Null, "null in place of a message"),
@@ -164,6 +170,7 @@ async fn bad_bytes(lab: &mut Lab) -> Option<()> {
         ("this is not JSON".into(), "text that is not JSON", Some(PARSE)),
         (cut, "a request that is cut short", Some(PARSE)),
         (not_utf8.into(), "a request that is not UTF-8", None),
+        (("[".repeat(NESTING) + &"]".repeat(NESTING)).into(), "deeply nested arrays", None),
         (bytes::Bytes::new(), "an empty message", None),
     ];
     for (bytes, about, expected) in inputs {
@@ -175,5 +182,16 @@ async fn bad_bytes(lab: &mut Lab) -> Option<()> {
     lab.session.pause(Duration::from_millis(5)).await;
     let frame = lab.plain();
     lab.ask(frame).await;
+    Some(())
+}
+
+/// These come last, as a server may start the session afresh on them.
+async fn bad_handshakes(lab: &mut Lab) -> Option<()> {
+    if !lab.is_modern() {
+        let frame = lab.frame("initialize", lab.opening.sent.params().clone()).with_id("again".into());
+        survive(lab, frame.malformed("a second initialize")).await?;
+        let frame = lab.frame("initialize", json!({})).without_header(headers::SESSION_ID);
+        survive(lab, frame.malformed("an initialize with empty params")).await?;
+    }
     Some(())
 }

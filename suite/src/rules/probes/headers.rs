@@ -3,7 +3,12 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Lab, calls::Call, meta::is_served_as_modern, tools::ABSENT_TOOL};
+use super::{
+    Lab,
+    calls::Call,
+    meta::is_served_as_modern,
+    tools::{ABSENT_TOOL, recase},
+};
 use crate::{
     driver::{Exchange, Intent, Outgoing},
     generate::Fill,
@@ -25,12 +30,29 @@ fn is_refused(answer: &Exchange) -> bool {
     answer.status() == Some(400) && answer.code() == Some(HEADER_MISMATCH)
 }
 
+fn is_let_through(answer: &Exchange) -> bool {
+    answer.status() != Some(400) && answer.code() != Some(HEADER_MISMATCH)
+}
+
 pub async fn run(lab: &mut Lab) {
     if !lab.is_modern() || !lab.session.is_http() {
         return;
     }
-    version(lab).await;
-    method(lab).await;
+    for (carrier, params) in lab.carriers() {
+        version(lab, carrier, &params).await;
+        method(lab, carrier, &params).await;
+    }
+    let frame = lab.plain().with_header(METHOD, lab.plain_method.to_ascii_uppercase());
+    lab.probe(
+        "http/method-header-mismatch",
+        frame.mistaken("a request with Mcp-Method in capitals"),
+        REFUSAL,
+        is_refused,
+    )
+    .await;
+    let frame = Outgoing { lowercase_headers: true, ..lab.plain() }
+        .known_as(Intent::Valid, "a request with header names in lower case");
+    lab.probe("http/header-name-case", frame, "with capitals it is served", Exchange::is_served).await;
     name(lab).await;
     let listed = lab.listing(List::TOOLS).into_iter().flat_map(|listing| listing.named());
     let permitted = listed.filter(|(name, _)| lab.driver.policy().permits(name).is_ok());
@@ -43,17 +65,21 @@ pub async fn run(lab: &mut Lab) {
     leftovers(lab).await;
 }
 
-async fn version(lab: &mut Lab) {
+async fn version(lab: &mut Lab, method: &str, params: &Value) {
     const REQUIRED: &str = "http/version-header-required";
-    let frame = lab.plain().without_header(PROTOCOL_VERSION).mistaken("a request without MCP-Protocol-Version");
+    let frame = lab
+        .frame(method, params.clone())
+        .without_header(PROTOCOL_VERSION)
+        .mistaken(format!("{method} without MCP-Protocol-Version"));
     let serves_legacy = lab.refused_handshake.is_none();
     // A server with older clients may take the request for one of theirs, but not serve it as a new one.
     lab.probe(REQUIRED, frame, REFUSAL, |answer| is_refused(answer) || serves_legacy && !is_served_as_modern(answer))
         .await;
-    for other in [Revision::LATEST_LEGACY.as_str(), "2099-01-01"] {
-        let frame = lab.plain().with_header(PROTOCOL_VERSION, other);
+    let others = [Revision::LATEST_LEGACY.as_str(), "2099-01-01"];
+    for other in &others[usize::from(method != lab.plain_method)..] {
+        let frame = lab.frame(method, params.clone()).with_header(PROTOCOL_VERSION, other);
         let frame =
-            frame.mistaken(format!("a request with {} in _meta and {other} in MCP-Protocol-Version", lab.revision));
+            frame.mistaken(format!("{method} with {} in _meta and {other} in MCP-Protocol-Version", lab.revision));
         let is_unsupported =
             |answer: &Exchange| answer.status() == Some(400) && answer.code() == Some(UNSUPPORTED_VERSION);
         lab.probe("http/version-header-mismatch", frame, REFUSAL, |answer| {
@@ -63,18 +89,16 @@ async fn version(lab: &mut Lab) {
     }
 }
 
-async fn method(lab: &mut Lab) {
-    let frame = lab.plain().without_header(METHOD).mistaken("a request without Mcp-Method");
+async fn method(lab: &mut Lab, method: &str, params: &Value) {
+    let frame =
+        lab.frame(method, params.clone()).without_header(METHOD).mistaken(format!("{method} without Mcp-Method"));
     lab.probe("http/method-header-required", frame, REFUSAL, is_refused).await;
-    let other = if lab.plain_method == "server/discover" { "tools/list" } else { "server/discover" };
-    for wrong in [other.to_owned(), lab.plain_method.to_ascii_uppercase()] {
-        let frame =
-            lab.plain().with_header(METHOD, &wrong).mistaken(format!("{} with Mcp-Method: {wrong}", lab.plain_method));
-        lab.probe("http/method-header-mismatch", frame, REFUSAL, is_refused).await;
-    }
-    let frame = Outgoing { lowercase_headers: true, ..lab.plain() }
-        .known_as(Intent::Valid, "a request with header names in lower case");
-    lab.probe("http/header-name-case", frame, "with capitals it is served", Exchange::is_served).await;
+    let other = if method == "server/discover" { "tools/list" } else { "server/discover" };
+    let frame = lab
+        .frame(method, params.clone())
+        .with_header(METHOD, other)
+        .mistaken(format!("{method} with Mcp-Method: {other}"));
+    lab.probe("http/method-header-mismatch", frame, REFUSAL, is_refused).await;
 }
 
 async fn name(lab: &mut Lab) {
@@ -88,9 +112,15 @@ async fn name(lab: &mut Lab) {
         let frame = lab.frame(method, params.clone()).with_header(NAME, ABSENT_TOOL);
         lab.probe(MISMATCH, frame.mistaken(format!("{method} with another name in Mcp-Name")), REFUSAL, is_refused)
             .await;
+        let recased = recase(name);
+        if recased != name && method == "tools/call" && lab.tool(&recased).is_none() {
+            let frame = lab.frame(method, params.clone()).with_header(NAME, &*headers::encode(&recased));
+            lab.probe(MISMATCH, frame.mistaken("tools/call with Mcp-Name in another letter case"), REFUSAL, is_refused)
+                .await;
+        }
         let frame = lab.frame(method, params.clone()).with_header(NAME, headers::base64_form(name));
         let frame = frame.known_as(Intent::Valid, format!("{method} with Mcp-Name in the base64 form"));
-        lab.probe(DECODED, frame, "decoded, the header matches", |answer| !answer.is_refused()).await;
+        lab.probe(DECODED, frame, "decoded, the header matches", is_let_through).await;
         if lab.driver.may_endanger() && !lab.book.has_failed(MISMATCH) {
             let frame = lab.frame(method, params.clone()).with_header(NAME, [name.as_bytes(), b"\xe9"].concat());
             lab.probe_status(CHARACTERS, frame.mistaken(format!("{method} with a Latin-1 byte in Mcp-Name")), 400)
@@ -145,7 +175,7 @@ async fn arguments(lab: &mut Lab, name: String, tool: &Value) {
             _ => continue,
         };
         let frame = lab.call_frame(&call).with_header(header, form).known_as(Intent::Valid, about(how));
-        lab.probe(rule, frame, "the value is the same", |answer| !answer.is_refused()).await;
+        lab.probe(rule, frame, "the value is the same", is_let_through).await;
     }
 }
 

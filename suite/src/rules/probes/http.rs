@@ -5,13 +5,14 @@ use std::time::Duration;
 use mcp_assay_reports::Outcome;
 use reqwest::Method;
 
-use super::Lab;
+use super::{Lab, jsonrpc::unknown_notification};
 use crate::{
-    driver::{Capabilities, Exchange, Outgoing},
-    protocol::{Revision, headers},
+    driver::{Capabilities, Exchange, Outgoing, Session},
+    protocol::headers,
     rules::Finding,
 };
 
+const FORBIDDEN: &str = "http/origin-forbidden";
 const STREAM_OR_405: &str = "http/get-stream-or-405";
 /// Some servers send no head until they have an event.
 const HEAD_WAIT: Duration = Duration::from_secs(1);
@@ -66,6 +67,8 @@ pub async fn run(lab: &mut Lab) {
         )
         .await;
     }
+    let get = lab.session.http_frame(Method::GET).with_header(headers::PROTOCOL_VERSION, "not-a-version");
+    probe_get(lab, "http/version-header-invalid", get.mistaken("GET with MCP-Protocol-Version: not-a-version")).await;
     let frame =
         lab.plain().without_header(headers::PROTOCOL_VERSION).mistaken("a request without MCP-Protocol-Version");
     lab.probe("http/version-header-absent", frame, "an older client sends none", Exchange::is_served).await;
@@ -74,14 +77,22 @@ pub async fn run(lab: &mut Lab) {
 }
 
 /// Which origins a public server trusts is its own affair, so only one on loopback is judged.
+fn origin_rule(lab: &Lab) -> Option<&'static str> {
+    [FORBIDDEN, "http/origin-validated"]
+        .into_iter()
+        .find(|rule| lab.book.applies(rule) && lab.driver.target().is_local())
+}
+
 async fn origins(lab: &mut Lab) {
-    let wants_403 = lab.revision >= Revision::V2025_11_25;
-    let rule = if wants_403 { "http/origin-forbidden" } else { "http/origin-validated" };
-    if !lab.driver.target().is_local() || !lab.book.applies(rule) {
-        return;
-    }
+    let Some(rule) = origin_rule(lab) else { return };
+    let wants_403 = rule == FORBIDDEN;
     let opening = lab.session.message(lab.opening.sent.message.clone()).without_header(headers::SESSION_ID);
-    let attempts = [(opening, "http://other.invalid"), (lab.plain(), "http://localhost.other.invalid")];
+    let attempts = [
+        (opening, "http://other.invalid"),
+        (lab.plain(), "https://other.invalid"),
+        (lab.plain(), "http://localhost.other.invalid"),
+        (lab.plain(), "http://127.0.0.1.other.invalid"),
+    ];
     for (frame, origin) in attempts {
         let about = format!("{} with Origin: {origin}", frame.message()["method"].as_str().unwrap_or_default());
         let answer = lab.ask(frame.with_header("origin", origin).mistaken(about)).await;
@@ -93,6 +104,20 @@ async fn origins(lab: &mut Lab) {
                 !wants_403 && status >= Some(400),
                 if wants_403 { "expected HTTP 403" } else { "expected a refusal" },
             ),
+        }
+    }
+    let get = lab.session.http_frame(Method::GET).with_header("origin", "http://other.invalid");
+    probe_get(lab, rule, get.mistaken("GET with Origin: http://other.invalid")).await;
+}
+
+/// Expects a server that offers a GET stream not to open this one. Which refusal comes first is its own affair.
+async fn probe_get(lab: &mut Lab, rule: &'static str, get: Outgoing) {
+    if lab.seen.get_streams > 0 && lab.book.applies(rule) {
+        let ticket = lab.session.send(get);
+        let answer = lab.session.poll(ticket, HEAD_WAIT).await;
+        let answer = answer.unwrap_or_else(|| lab.session.abandon(ticket));
+        if answer.head.as_ref().is_some_and(|head| head.is_success()) {
+            lab.expect(rule, &answer, false, "expected a refusal");
         }
     }
 }
@@ -154,15 +179,39 @@ async fn sessions(lab: &mut Lab) {
         Finding::new(rule, format!("two session ids in a row differ in only {places} characters"))
     });
     // Ending a session that shares our id would end ours.
-    let deletion = if own == theirs { None } else { other.delete().await };
-    match deletion.and_then(|deletion| deletion.head).filter(|head| head.is_success()) {
-        Some(_) => {
+    let is_ended = own != theirs && delete(lab, &mut other).await;
+    match is_ended {
+        true => {
             let frame = in_session(lab, theirs.as_bytes(), "a request in a session that DELETE has ended");
             lab.probe_status(ENDED, frame, 404).await;
+            let notice = unknown_notification(lab).with_header(headers::SESSION_ID, theirs.as_bytes());
+            lab.probe(
+                ENDED,
+                notice.mistaken("a notification in a session that DELETE has ended"),
+                "expected HTTP 404",
+                Exchange::is_refused,
+            )
+            .await;
+            let get = lab.session.http_frame(Method::GET).with_header(headers::SESSION_ID, theirs.as_bytes());
+            probe_get(lab, ENDED, get.mistaken("GET in a session that DELETE has ended")).await;
         }
-        None => lab.book.remark(ENDED, Outcome::Untested, "a server that lets a client end its session"),
+        false => lab.book.remark(ENDED, Outcome::Untested, "a server that lets a client end its session"),
     }
     if own != theirs {
         other.close().await;
     }
+}
+
+/// Ends a session, after trying that from a foreign origin. Tells whether the server let us.
+async fn delete(lab: &Lab, session: &mut Session) -> bool {
+    let is_success = |answer: &Exchange| answer.head.as_ref().is_some_and(|head| head.is_success());
+    if let Some(rule) = origin_rule(lab) {
+        let foreign = session.http_frame(Method::DELETE).with_header("origin", "http://other.invalid");
+        let answer = session.exchange(foreign.mistaken("DELETE with Origin: http://other.invalid")).await;
+        if is_success(&answer) {
+            lab.expect(rule, &answer, false, "expected a refusal");
+            return true;
+        }
+    }
+    session.delete().await.is_some_and(|answer| is_success(&answer))
 }

@@ -9,11 +9,23 @@ use crate::{
     rules::Finding,
 };
 
+const UNKNOWN: &str = "jsonrpc/unknown-method-error";
 const ACCEPTED: &str = "jsonrpc/batch-accepted";
 const RESPONSES: &str = "jsonrpc/batch-responses";
 
 pub async fn run(lab: &mut Lab) {
     ids(lab).await;
+    // A server may handle the id apart for each method, and for errors.
+    let unknown = ("tools/mcp-assay-unknown", json!({}));
+    for (method, params) in lab.seen.addressed.clone().into_iter().chain([unknown.clone()]) {
+        let frame = lab.frame(method, params).with_id(format!("of {method}").into());
+        if method != unknown.0 {
+            lab.ask(frame).await;
+        } else if lab.book.applies(UNKNOWN) {
+            let answer = lab.ask(frame.mistaken("a request for an unknown method under tools/")).await;
+            lab.expect_answer(UNKNOWN, &answer, answer.is_refused(), "expected a protocol error");
+        }
+    }
     unknown_methods(lab).await;
     if lab.book.applies(ACCEPTED) {
         batch(lab).await;
@@ -47,11 +59,10 @@ pub fn unknown_notification(lab: &Lab) -> Outgoing {
 }
 
 async fn unknown_methods(lab: &mut Lab) {
-    const RULE: &str = "jsonrpc/unknown-method-error";
-    if lab.book.applies(RULE) {
+    if lab.book.applies(UNKNOWN) {
         let frame = lab.frame("mcp-assay/unknown", json!({})).mistaken("a request for an unknown method");
         let answer = lab.ask(frame).await;
-        lab.expect_answer(RULE, &answer, answer.is_refused(), "expected a protocol error");
+        lab.expect_answer(UNKNOWN, &answer, answer.is_refused(), "expected a protocol error");
         if answer.is_refused() {
             lab.expect_code("jsonrpc/unknown-method-code", &answer, code::METHOD_NOT_FOUND);
             let holds = answer.status() == Some(404) && answer.code() == Some(code::METHOD_NOT_FOUND);
@@ -62,6 +73,11 @@ async fn unknown_methods(lab: &mut Lab) {
     if lab.book.applies(NOT_ANSWERED) {
         let notice = lab.ask(unknown_notification(lab)).await;
         lab.expect(NOT_ANSWERED, &notice, true, "");
+        if !lab.is_modern() && lab.driver.may_endanger() {
+            let progress =
+                lab.session.notification("notifications/progress", json!({"progressToken": "stale", "progress": 1}));
+            lab.ask(progress.mistaken("progress for an unknown token")).await;
+        }
     }
 }
 

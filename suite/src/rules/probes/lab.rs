@@ -190,7 +190,7 @@ impl Lab {
         self.fatal.contains(&sent.ticket)
     }
 
-    async fn revive(&mut self, is_down: bool) {
+    pub async fn revive(&mut self, is_down: bool) {
         if self.lost.is_some() {
             return;
         }

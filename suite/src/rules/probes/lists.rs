@@ -144,6 +144,10 @@ async fn judge_pages(lab: &mut Lab, listing: &Listing) -> bool {
     if is_endless {
         return false;
     }
+    // The other lists have a rule of their own for a page that fails.
+    if *end == ListEnd::Failed && *list == List::TEMPLATES {
+        lab.expect("pagination/cursor-stable", last, false, "the cursor is the server's own");
+    }
     probe_invalid_cursor(lab, listing).await;
     let served: Vec<_> = pages.iter().filter(|page| page.outcome == Outcome::Success).collect();
     if served.len() < 2 {

@@ -28,33 +28,39 @@ pub async fn run(lab: &mut Lab) {
     if !lab.is_modern() {
         return;
     }
-    const UNSUPPORTED: &str = "version/unsupported-error";
-    if lab.book.applies(UNSUPPORTED) {
-        let frame = for_unknown_version(lab.plain());
+    for (method, params) in lab.carriers() {
+        unknown_version(lab, method, &params).await;
+        required_fields(lab, method, &params).await;
+        let frame = lab.frame(method, params).without("/params/_meta", meta::CLIENT_INFO);
+        let frame = frame.known_as(Intent::Valid, format!("{method} without clientInfo"));
+        lab.probe("meta/client-info-optional", frame, "that member is optional", Exchange::is_served).await;
+    }
+    other_clients(lab).await;
+}
+
+async fn unknown_version(lab: &mut Lab, method: &str, params: &Value) {
+    const RULE: &str = "version/unsupported-error";
+    if lab.book.applies(RULE) {
+        let frame = for_unknown_version(lab.frame(method, params.clone()));
         let answer = lab.ask(frame).await;
-        lab.expect_code(UNSUPPORTED, &answer, code::UNSUPPORTED_VERSION);
+        lab.expect_code(RULE, &answer, code::UNSUPPORTED_VERSION);
         if answer.code() == Some(code::UNSUPPORTED_VERSION) {
             lab.expect("http/unsupported-version-status", &answer, answer.status() == Some(400), "expected HTTP 400");
         }
     }
-    required_fields(lab).await;
-    let frame =
-        lab.plain().without("/params/_meta", meta::CLIENT_INFO).known_as(Intent::Valid, "a request without clientInfo");
-    lab.probe("meta/client-info-optional", frame, "that member is optional", Exchange::is_served).await;
-    other_clients(lab).await;
 }
 
-async fn required_fields(lab: &mut Lab) {
+async fn required_fields(lab: &mut Lab, method: &str, params: &Value) {
     const RULE: &str = "meta/required-fields";
     let omissions =
         [("/params/_meta", meta::CLIENT_CAPABILITIES), ("/params/_meta", meta::PROTOCOL_VERSION), ("/params", "_meta")];
     for (place, key) in omissions {
         // A server that speaks both eras may take a request that names no version for older traffic.
         let may_be_legacy = key != meta::CLIENT_CAPABILITIES && lab.refused_handshake.is_none();
-        if !lab.book.applies(RULE) || may_be_legacy && !lab.session.is_http() {
+        if !lab.book.applies(RULE) || may_be_legacy && (!lab.session.is_http() || method != lab.plain_method) {
             return;
         }
-        let frame = lab.plain().without(place, key).mistaken(format!("a request without {key}"));
+        let frame = lab.frame(method, params.clone()).without(place, key).mistaken(format!("{method} without {key}"));
         let answer = lab.ask(frame).await;
         // Without a version in the body, the header does not match either, and no order of checks is laid down.
         let is_mismatch = key != meta::CLIENT_CAPABILITIES && answer.code() == Some(code::HEADER_MISMATCH);

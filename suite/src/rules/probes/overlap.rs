@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::{
     Lab,
-    calls::{Ran, substance, with_progress_token},
+    calls::{Ran, substance, with_text_token},
 };
 use crate::{
-    driver::{Capabilities, Exchange, Outgoing, Session, Ticket},
+    driver::{Capabilities, Exchange, Intent, Outgoing, Session, Ticket},
+    protocol::List,
     rules::Finding,
 };
 
@@ -67,11 +68,16 @@ pub async fn run(lab: &mut Lab) {
     manners.retain(|manner| lab.book.applies(manner.rule()));
     let Some(quick) = quick_pair(lab).await.filter(|_| !manners.is_empty()) else { return };
     let slow = slow_pair(lab, &quick[0]).await;
+    let reads = read_pair(lab).await;
     let mut id = 700_000;
     for manner in manners {
         let mut other = if manner == Manner::TwoClients { lab.another(Capabilities::Full).await.ok() } else { None };
         // With a client's own mistake, only a slow call makes the outcome the same in every run.
-        let pairs = [Some(&quick).filter(|_| manner != Manner::SameId), slow.as_ref()];
+        let pairs = [
+            Some(&quick).filter(|_| manner != Manner::SameId),
+            reads.as_ref().filter(|_| manner == Manner::Together),
+            slow.as_ref(),
+        ];
         for pair in pairs.into_iter().flatten() {
             if !lab.book.has_failed(manner.rule()) && (other.is_some() || manner != Manner::TwoClients) {
                 judge(lab, other.as_mut(), manner, pair, &mut id).await;
@@ -81,6 +87,30 @@ pub async fn run(lab: &mut Lab) {
             other.close().await;
         }
     }
+    if lab.driver.may_endanger() && lab.book.applies(Manner::Together.rule()) {
+        burst(lab).await;
+    }
+}
+
+/// As many requests at once as a busy host sends. The monitors judge.
+async fn burst(lab: &mut Lab) {
+    let count = if lab.session.is_http() { 6 } else { 32 };
+    let frames: Vec<_> =
+        (0..count).map(|_| lab.plain().known_as(Intent::Valid, format!("one of {count} requests at once"))).collect();
+    let tickets: Vec<_> = frames.into_iter().map(|frame| lab.session.send(frame)).collect();
+    let mut lost = None;
+    for ticket in tickets {
+        lost = Some(lab.session.wait(ticket).await).filter(Exchange::is_lost).or(lost);
+    }
+    if let Some(lost) = lost {
+        lab.recover(&lost).await;
+    }
+}
+
+async fn read_pair(lab: &mut Lab) -> Option<[Known; 2]> {
+    let uris: Vec<_> = lab.listing(List::RESOURCES)?.named().take(2).map(|(uri, _)| json!({"uri": uri})).collect();
+    let [first, second] = <[Value; 2]>::try_from(uris).ok()?;
+    Some([alone(lab, "resources/read", first).await?, alone(lab, "resources/read", second).await?])
 }
 
 async fn alone(lab: &mut Lab, method: &'static str, params: Value) -> Option<Known> {
@@ -132,8 +162,9 @@ async fn judge(lab: &mut Lab, mut other: Option<&mut Session>, manner: Manner, p
         if answers.iter().any(|answer| lab.was_fatal(&answer.sent) || answer.is_refused() && !lab.tells(rule, answer)) {
             return;
         }
-        let crossed =
-            (0..2).find(|&own| substance(&answers[own]) == pair[1 - own].alone).map(|own| (own, "the other's answer"));
+        let crossed = (0..2)
+            .find(|&own| pair[0].alone != pair[1].alone && substance(&answers[own]) == pair[1 - own].alone)
+            .map(|own| (own, "the other's answer"));
         let lost = (0..2)
             .find(|&own| answers[own].reply.is_none() && !answers[own].is_refused())
             .map(|own| (own, "no answer"));
@@ -164,8 +195,8 @@ async fn overlap(
     id: u64,
 ) -> [Exchange; 2] {
     let send = |session: &mut Session, request: &Known| {
-        let frame = manner.mark(session.frame(request.method, request.params.clone()), id);
-        session.send(if request.method == "tools/call" { with_progress_token(frame) } else { frame })
+        let frame = session.frame(request.method, request.params.clone());
+        session.send(manner.mark(if request.method == "tools/call" { with_text_token(frame) } else { frame }, id))
     };
     let longest = pair[0].time.max(pair[1].time);
     let patience = 2 * longest + if manner == Manner::SameId { lab.ample() } else { lab.timeout() };

@@ -59,7 +59,8 @@ async fn get(lab: &mut Lab, name: &str, arguments: &Map<String, Value>) -> bool 
     }
     // A made-up value may well be refused, but not by an internal error.
     let is_made_up = !arguments.is_empty() && !lab.arguments.contains_key(name);
-    if answer.is_served() || !is_made_up || answer.code() == Some(code::INTERNAL_ERROR) {
+    if answer.is_served() || !is_made_up || matches!(answer.code(), Some(code::INTERNAL_ERROR | code::METHOD_NOT_FOUND))
+    {
         let expected = "it has every required argument, and a wrong value is -32602";
         lab.expect_of_each("prompts/valid-input-accepted", &answer, answer.is_served(), expected);
     }

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use super::{
     Lab,
-    calls::{Asking, Call, Ran, SLOW},
+    calls::{Asking, Call, Ran, SLOW, with_text_token},
 };
 use crate::{
-    driver::{Exchange, Outcome, Received},
+    driver::{Exchange, Intent, Outcome, Received},
     generate::{Fill, Schema},
     protocol::{Kind, List, code, json, meta},
-    rules::HintedCall,
+    rules::{Finding, HintedCall},
 };
 
 /// A name that no tool has.
@@ -32,8 +32,8 @@ static SCHEMA_COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
 /// How a tool says in words that it did not do its job.
 static REJECTION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r#"error|invalid|declin|reject|missing|required|must |fail|cannot|can't|could not|unable|expected|not (a |an )?(valid|found|allowed)|please (provide|specify)|no \w+ (provided|given|specified)|"(ok|success)": ?false"#,
-        "|erreur|fehl|ungültig|inválid|erro |ошибка|lỗi|thiếu|không hợp lệ|错误|无效|缺少|錯誤|エラー|無効|必須|오류",
+        r#"error\b|invalid|declin|reject|sorry|usage:|\bneeds?\b|missing|required|must |fail|cannot|can't|could not|unable|expected|not (a |an )?(valid|found|allowed)|please (provide|specify)|no \w+ (provided|given|specified)|"(ok|success)": ?false"#,
+        "|manqu|manca|falta|błąd|brak |ontbre|eksik|saknas|erreur|fehl|ungültig|inválid|erro |ошибка|lỗi|thiếu|không hợp lệ|错误|无效|缺少|錯誤|エラー|無効|必須|오류",
     ))
 });
 
@@ -92,7 +92,8 @@ async fn exercise(lab: &mut Lab, call: &Call, schema: Option<&Schema>, full: Opt
     let frame = lab.call_frame(call);
     let Some(first) = lab.watch(frame).await else {
         lab.notes.push(format!("{} would have outlasted the timeout, and was cancelled", call.tool));
-        return lab.seen.slow.push(Ran { call: call.clone(), exchange: None });
+        // A server that had to be started again for it would have to be every time.
+        return lab.seen.slow.extend(lab.seen.has_call_running.then(|| Ran { call: call.clone(), exchange: None }));
     };
     let (last, has_asked) = finish(lab, call, first).await;
     if !has_asked && schema.is_some() {
@@ -133,8 +134,15 @@ async fn exercise(lab: &mut Lab, call: &Call, schema: Option<&Schema>, full: Opt
             judge_valid(lab, &call, &last);
         }
     }
+    if has_progress {
+        let frame = with_text_token(lab.call_frame(call));
+        lab.ask(frame).await;
+    }
     if let Some(schema) = schema {
         probe_invalid(lab, call, schema, &last).await;
+        if !is_slow && !has_asked {
+            probe_edges(lab, call, schema).await;
+        }
     }
 }
 
@@ -200,27 +208,16 @@ async fn probe_invalid(lab: &mut Lab, call: &Call, schema: &Schema, valid: &Exch
     const CHANNEL: &str = "a model can correct itself only on a result with isError";
     let plain = if lab.book.applies(VALIDATED) { schema.plainly_invalid() } else { Vec::new() };
     let out_of_range = schema.out_of_range().filter(|_| lab.book.applies(OF_VALUE) && valid.elapsed < SLOW);
+    let mut accepted = Vec::new();
     for invalid in plain.into_iter().chain(out_of_range) {
         let frame = lab.call_frame(&call.with(invalid.value));
-        let Some(answer) = lab.watch(frame.mistaken(format!("a call of {} with {}", call.tool, invalid.what))).await
-        else {
-            continue;
-        };
+        let frame = frame.mistaken(format!("a call of {} with {}", call.tool, invalid.what));
+        let Some(answer) = lab.watch(frame).await else { continue };
         let is_tool_error = answer.outcome == Outcome::ToolError;
         match answer.outcome {
-            Outcome::Success if !invalid.kind.is_plain() => {}
-            Outcome::Success => {
-                let is_said = is_rejection(&answer) && answer.text() != valid.text();
-                let (rule, expected) = match is_said {
-                    true => (FAILURE, "it says so in words, but without isError"),
-                    false => (VALIDATED, "its inputSchema rules that out"),
-                };
-                if lab.tells(rule, &answer) {
-                    let finding = crate::rules::Finding::outcome(rule, &answer, expected);
-                    lab.book.fail(finding.on(valid.sent.subject()));
-                }
-                return;
-            }
+            // An `isError` of the wrong type is a finding of its own.
+            Outcome::Success if !invalid.kind.is_plain() || answer.result()["isError"].is_string() => {}
+            Outcome::Success => accepted.push((invalid.pointer, answer)),
             Outcome::InputRequired => {}
             _ if answer.code() == Some(code::HEADER_MISMATCH) => {}
             _ if invalid.kind.is_plain() => {
@@ -228,6 +225,72 @@ async fn probe_invalid(lab: &mut Lab, call: &Call, schema: &Schema, valid: &Exch
                 lab.expect("tools/invalid-input-is-error-result", &answer, is_tool_error, CHANNEL);
             }
             _ => lab.expect(OF_VALUE, &answer, is_tool_error, CHANNEL),
+        }
+        if accepted.len() > usize::from(valid.elapsed < SLOW) * 3 {
+            break;
+        }
+    }
+    let is_said = |(pointer, answer): &&(String, Exchange)| is_rejection_of(pointer, answer, valid, &accepted);
+    let (rule, (_, answer), expected) = match (accepted.iter().find(|case| !is_said(case)), accepted.first()) {
+        (Some(case), _) => (VALIDATED, case, "its inputSchema rules that out"),
+        (None, Some(case)) => (FAILURE, case, "it says so in words, but without isError"),
+        (None, None) => return,
+    };
+    lab.book.fail(Finding::outcome(rule, answer, expected).on(valid.sent.subject()));
+}
+
+/// In any language, a rejection is a sentence unlike the usual answer that names the argument, or that is the same
+/// for different mistakes.
+fn is_rejection_of(pointer: &str, answer: &Exchange, valid: &Exchange, all: &[(String, Exchange)]) -> bool {
+    let (text, usual) = (answer.text(), valid.text());
+    let is_sentence = text.split_whitespace().filter(|word| word.chars().any(char::is_alphabetic)).count() >= 2
+        && text.split_whitespace().next() != usual.split_whitespace().next();
+    let name = pointer.rsplit('/').next().unwrap_or_default();
+    let has_name = |text: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
+    let is_stock_phrase = all.len() > 1 && all.iter().all(|(_, other)| other.text() == text);
+    text != usual && (is_rejection(answer) || is_sentence && (is_stock_phrase || has_name(text) && !has_name(usual)))
+}
+
+/// Arguments that are as legal as the example but less bland, then two that are slightly off. The monitors judge.
+async fn probe_edges(lab: &mut Lab, call: &Call, schema: &Schema) {
+    let Some(members) = call.arguments.as_object().filter(|members| !members.is_empty()) else { return };
+    let properties = &schema.json()["properties"];
+    let mut cases = Vec::new();
+    for (text, number, what) in
+        [("é😀 \"a\"\n\\b", -1, "non-ASCII text, a line break and negative numbers"), ("", 0, "empty text and zeros")]
+    {
+        let mut arguments = call.arguments.clone();
+        for (name, value) in members {
+            let edge = match (json::elements(&properties[name]["enum"]).last(), value) {
+                (Some(last), _) => last.clone(),
+                // Anything but a plain word may be an address or a path.
+                (_, Value::String(word)) if word.chars().all(char::is_alphabetic) => text.into(),
+                (_, Value::Number(_)) => number.into(),
+                (_, Value::Bool(flag)) => (!flag).into(),
+                _ => continue,
+            };
+            let before = std::mem::replace(&mut arguments[name], edge);
+            if !schema.is_valid(&arguments) {
+                arguments[name] = before;
+            }
+        }
+        cases.push((arguments, what));
+    }
+    let with = |name: &str, value| {
+        let mut arguments = call.arguments.clone();
+        arguments[name] = value;
+        arguments
+    };
+    cases.push((with("mcp_assay_extra", 1.into()), "an extra argument"));
+    cases.extend(members.keys().next().map(|name| (with(name, Value::Null), "null for an argument")));
+    cases.dedup_by(|a, b| a.0 == b.0);
+    for (arguments, what) in cases.into_iter().filter(|(arguments, _)| *arguments != call.arguments) {
+        let intent = if schema.is_valid(&arguments) { Intent::Valid } else { Intent::Mistaken };
+        let frame =
+            lab.call_frame(&call.with(arguments)).known_as(intent, format!("a call of {} with {what}", call.tool));
+        match lab.watch(frame).await {
+            Some(answer) if answer.reply.is_some() && answer.elapsed < SLOW => {}
+            _ => return,
         }
     }
 }
@@ -256,8 +319,7 @@ pub async fn errors(lab: &mut Lab) {
     }
     if let Some(Ran { call, .. }) = quick.iter().find(|ran| ran.call.arguments == json!({})) {
         let frame = lab.call_frame(call).without("/params", "arguments");
-        let frame =
-            frame.known_as(crate::driver::Intent::Valid, format!("a call of {} without `arguments`", call.tool));
+        let frame = frame.known_as(Intent::Valid, format!("a call of {} without `arguments`", call.tool));
         lab.probe("tools/arguments-optional", frame, "with {} it succeeds", |answer| {
             answer.outcome == Outcome::Success
         })
@@ -282,7 +344,7 @@ pub async fn errors(lab: &mut Lab) {
     }
 }
 
-fn recase(name: &str) -> String {
+pub fn recase(name: &str) -> String {
     if name.chars().any(|letter| letter.is_ascii_lowercase()) {
         name.to_ascii_uppercase()
     } else {

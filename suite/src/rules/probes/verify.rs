@@ -5,12 +5,22 @@ use mcp_assay_reports::Outcome;
 use super::Lab;
 use crate::{
     driver::{Exchange, Failure, Outgoing},
+    protocol::json,
     rules::Finding,
 };
 
 /// Whether a status is about credentials, a rate limit or a proxy's trouble, and so not about the request.
 pub fn is_gatekeepers(status: Option<u16>) -> bool {
     matches!(status, Some(401 | 403 | 429 | 502..=504))
+}
+
+/// A server has to limit the rate of calls, and no error is laid down for that.
+fn is_throttled(exchange: &Exchange) -> bool {
+    const WORDS: [&str; 8] =
+        ["rate limit", "rate-limit", "ratelimit", "too many", "quota", "busy", "again later", "throttl"];
+    let text = || json::shorten(exchange.text(), 300).to_lowercase();
+    let is_error = exchange.is_refused() || exchange.result()["isError"] == true;
+    exchange.code() == Some(429) || is_error && WORDS.iter().any(|word| text().contains(word))
 }
 
 impl Lab {
@@ -20,7 +30,9 @@ impl Lab {
         let (outcome, why) = match (exchange.failure(), exchange.status()) {
             (Some(Failure::Refused(refusal)), _) => (Outcome::Untested, format!("a call, but {refusal}")),
             _ if self.was_fatal(&exchange.sent) => (Outcome::Inconclusive, format!("the server was gone after {what}")),
-            (Some(Failure::Status(_)) | None, status) if !is_gatekeepers(status) => return true,
+            (Some(Failure::Status(_)) | None, status) if !is_gatekeepers(status) && !is_throttled(exchange) => {
+                return true;
+            }
             _ => (Outcome::Inconclusive, format!("{what} got {exchange}")),
         };
         self.book.remark(rule, outcome, why);
@@ -37,7 +49,7 @@ impl Lab {
     /// Like [`Lab::expect`], with a failure for each tool, resource or prompt.
     pub fn expect_of_each(&self, rule: &'static str, exchange: &Exchange, holds: bool, expected: &str) {
         if self.tells(rule, exchange) {
-            let said = crate::protocol::json::shorten(exchange.text().lines().next().unwrap_or_default(), 100);
+            let said = json::shorten(exchange.text().lines().next().unwrap_or_default(), 100);
             let expected = if said.is_empty() { expected.to_owned() } else { format!("{expected} (it said: {said})") };
             self.book
                 .judge(rule, holds, |rule| Finding::outcome(rule, exchange, &expected).on(exchange.sent.subject()));
