@@ -73,6 +73,7 @@ pub async fn run(
         ledger,
         triage: Triage::default(),
         began: Instant::now(),
+        time_to_start: Duration::ZERO,
         time_in_triage: Duration::ZERO,
         boundary_is_covered: true,
     };
@@ -88,6 +89,8 @@ pub struct Campaign<'a> {
     ledger: Ledger,
     pub triage: Triage,
     began: Instant,
+    /// Starting the server and reading its lists, which a short run could not afford.
+    time_to_start: Duration,
     pub time_in_triage: Duration,
     pub boundary_is_covered: bool,
 }
@@ -95,7 +98,7 @@ pub struct Campaign<'a> {
 impl Campaign<'_> {
     /// The time that counts against `--time`.
     pub fn clock(&self) -> Duration {
-        self.began.elapsed() - self.time_in_triage.min(self.settings.time.unwrap_or_default() / 2)
+        self.began.elapsed() - self.time_to_start - self.time_in_triage.min(self.settings.time.unwrap_or_default() / 2)
     }
 
     pub fn is_out_of_time(&self) -> bool {
@@ -122,6 +125,7 @@ impl Campaign<'_> {
         };
         let parts = older.len() as u32 + 1;
         let surface = self.survey(&mut session).await?;
+        self.time_to_start = self.began.elapsed().saturating_sub(self.time_in_triage);
         let verbs = Verbs::of(&surface);
         let mut newest = self.explorer(session, &surface, &verbs, true);
         newest.explore(self, self.until(1, parts)).await?;
@@ -275,7 +279,10 @@ impl Campaign<'_> {
         let mut passes = self.ledger.judged();
         passes.retain(|pass| self.report.results.iter().all(|entry| entry.rule != pass.rule));
         self.report.results.extend(passes);
-        if !self.boundary_is_covered && !self.has_enough() {
+        if self.fuzz().cases == 0 && self.settings.time.is_some() && !self.has_enough() {
+            let message = "no case was tried; raise --time".to_owned();
+            self.report.stopped.get_or_insert(mcp_assay_reports::Stopped { message, stderr: Vec::new() });
+        } else if !self.boundary_is_covered && !self.has_enough() {
             self.report
                 .notes
                 .push("the run ended before the boundary cases did; raise --time or --cases to try them all".into());

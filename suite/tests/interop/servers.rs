@@ -84,3 +84,10 @@ bugs! {
     union_schema_empty: "ts-union-schema-empty" on "stdio" shows ["advice tools/valid-input-accepted"], true;
     unknown_tool_is_result: "ts-unknown-tool-is-result" on "stdio" shows ["advice tools/unknown-tool-error"], true;
 }
+
+/// A late first answer makes the driver send a ping, which this server answers as one of the older era.
+#[test]
+#[ignore = "needs fixtures/servers/install"]
+fn a_slow_start_is_no_fault() {
+    Project::new().run(&format!("check --spec 2026-07-28 -- sh -c 'sleep 1; exec {START} rmcp stdio'")).ends(0, "");
+}

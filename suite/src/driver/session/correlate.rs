@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::{
     driver::{Head, Intent, Link, Received, Sent, Ticket},
-    protocol::Id,
+    protocol::{Id, json},
 };
 
 /// Settled frames that are remembered, so that a late or second response is recognised.
@@ -90,8 +90,13 @@ impl Correlator {
         };
         let malformed = || candidates().filter(|sent| sent.intent == Intent::Malformed);
         let sent = (self.open().find(|sent| retyped.is_some() && sent.id == retyped))
-            .or_else(|| malformed().find(|sent| sent.message.get("id").is_some_and(|id| *id == response["id"])))
+            .or_else(|| malformed().find(|sent| holds_id(&sent.message, &response["id"])))
             .or_else(|| malformed().find(|_| is_error))
+            .or_else(|| {
+                self.open()
+                    .next()
+                    .filter(|sent| is_idless_error(response) && sent.is_request() && !sent.intent.is_legal())
+            })
             .or_else(|| self.open().find(|sent| self.garbles_ids && sent.is_request()))?;
         Some((Arc::clone(sent), link(sent, &id)))
     }
@@ -110,7 +115,7 @@ impl Correlator {
     /// Releases the held response as the answer to the oldest open request, since no better one came.
     pub fn adopt(&mut self) -> Option<Received> {
         let Some(request) = self.open().find(|sent| sent.is_request()).cloned() else { return self.disown() };
-        self.garbles_ids = true;
+        self.garbles_ids |= !is_idless_error(&self.orphan.as_ref()?.message);
         Some(Received { answers: Some((request, Link::OtherId)), ..self.orphan.take()? })
     }
 
@@ -131,6 +136,15 @@ impl Correlator {
     fn open(&self) -> impl DoubleEndedIterator<Item = &Arc<Sent>> {
         self.pending.values().map(|pending| &pending.sent)
     }
+}
+
+fn is_idless_error(response: &Value) -> bool {
+    response["id"].is_null() && !response["error"].is_null()
+}
+
+/// Whether a message, or a member of a batch, has `id`.
+fn holds_id(message: &Value, id: &Value) -> bool {
+    std::iter::once(message).chain(json::elements(message)).any(|message| message.get("id") == Some(id))
 }
 
 fn link(sent: &Sent, id: &Option<Id>) -> Link {

@@ -71,7 +71,9 @@ impl Access {
     }
 
     pub fn use_tokens(&self, tokens: Option<Tokens>) {
-        let _ = tokens.map(|tokens| self.tokens.set(tokens));
+        if let Some(tokens) = tokens {
+            let _ = self.tokens.set(tokens);
+        }
     }
 
     /// What the user can do about a 401 or 403.

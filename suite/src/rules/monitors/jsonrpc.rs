@@ -72,7 +72,7 @@ fn judge_response(scope: &Scope, received: &Received) {
 fn judge_modern_result(scope: &Scope, received: &Received, request: &Sent, result: &Value) {
     const AT: &str = "/result/resultType";
     scope.pass("jsonrpc/no-server-requests");
-    if request.meta(meta::PROTOCOL_VERSION) != scope.revision.as_str() {
+    if !scope.is_of_revision(request) {
         return;
     }
     let is_named =
@@ -164,7 +164,7 @@ fn judge_unreadable_id(scope: &Scope, received: &Received, sent: &Sent) {
         Some(id) => sent.message.get("id").is_some_and(|ours| ours == id || Id::of(ours).is_none()) || is_in(id, sent),
     };
     scope.require(rule, holds, (received, "/id"), || match id {
-        None => format!("the error about {} has no `id`; this revision wants null", sent.describe()),
+        None => format!("the error about {} has no `id`; this revision wants the request's, or null", sent.describe()),
         Some(id) => format!("the error about {} has the made-up id {}", sent.describe(), json::brief(id)),
     });
 }

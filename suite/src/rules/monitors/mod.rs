@@ -21,7 +21,7 @@ use serde_json::Value;
 use super::{Book, Finding};
 use crate::{
     driver::{Context, Event, Link, Observer, Received, Sent, ServerInfo, Transport},
-    protocol::{Kind, Revision},
+    protocol::{Kind, Revision, headers, meta},
 };
 
 /// All monitors of one session.
@@ -56,6 +56,16 @@ impl Deref for Scope {
 }
 
 impl Scope {
+    /// Whether a server of both eras must take `request` for one of this revision, not for older traffic.
+    fn is_of_revision(&self, request: &Sent) -> bool {
+        let version = self.revision.as_str();
+        let header = request.http.as_ref().map(|(_, given)| given.get(headers::PROTOCOL_VERSION));
+        !self.revision.is_modern()
+            || request.method() != "ping"
+                && request.meta(meta::PROTOCOL_VERSION) == version
+                && header.is_none_or(|header| header.is_some_and(|header| header == version))
+    }
+
     /// Judges one part of a message. `problem` is called only if the rule does not hold.
     fn require(
         &self,

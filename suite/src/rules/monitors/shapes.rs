@@ -4,7 +4,7 @@ use super::{Scope, answered_request};
 use crate::{
     driver::Received,
     protocol::{
-        Kind, List, json, meta,
+        Kind, List, json,
         shapes::{self, Judge},
     },
     rules::{Finding, catalogue},
@@ -22,7 +22,7 @@ pub fn judge(scope: &Scope, received: &Received) {
     let Some(request) = answered_request(received) else { return };
     if let Some(error) = message.get("error").filter(|error| !error.is_null()) {
         shapes::check_error(scope.revision, error, &mut verdicts);
-    } else if !scope.revision.is_modern() || request.meta(meta::PROTOCOL_VERSION) == scope.revision.as_str() {
+    } else if scope.is_of_revision(request) {
         shapes::check_result(scope.revision, request.method(), &message["result"], &mut verdicts);
     }
 }

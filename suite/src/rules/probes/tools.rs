@@ -211,7 +211,7 @@ async fn probe_invalid(lab: &mut Lab, call: &Call, schema: &Schema, valid: &Exch
     let mut accepted = Vec::new();
     for invalid in plain.into_iter().chain(out_of_range) {
         let frame = lab.call_frame(&call.with(invalid.value));
-        let frame = frame.mistaken(format!("a call of {} with {}", call.tool, invalid.what));
+        let frame = frame.mistaken(format!("an invalid call of {} ({})", call.tool, invalid.what));
         let Some(answer) = lab.watch(frame).await else { continue };
         let is_tool_error = answer.outcome == Outcome::ToolError;
         match answer.outcome {
