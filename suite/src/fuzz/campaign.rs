@@ -101,6 +101,13 @@ impl Campaign<'_> {
         self.began.elapsed() - self.time_to_start - self.time_in_triage.min(self.settings.time.unwrap_or_default() / 2)
     }
 
+    /// Whether another sighting of a rule that fails no run would take more than its share of a timed run.
+    pub fn can_do_without(&self, rule: &str) -> bool {
+        let is_minor = |entry: &Entry| entry.rule == rule && entry.level > self.report.fail_on;
+        let is_dear = self.settings.time.is_some() && self.time_in_triage * 5 > self.began.elapsed();
+        is_dear && self.report.results.iter().any(is_minor)
+    }
+
     pub fn is_out_of_time(&self) -> bool {
         self.settings.time.is_some_and(|time| self.clock() >= time)
     }

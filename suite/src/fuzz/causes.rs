@@ -24,6 +24,7 @@ static CODE_PLACE: LazyLock<Regex> = LazyLock::new(|| {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
     Unparsable,
+    UnknownMethod,
     Envelope,
     Params,
 }
@@ -32,6 +33,7 @@ impl Family {
     pub fn of(one: &Move) -> Option<Self> {
         match one.kind {
             kind if bytes::UNPARSABLE.contains(&kind) => Some(Self::Unparsable),
+            _ if envelope::has_unknown_method(one) => Some(Self::UnknownMethod),
             kind if envelope::is_invalid(kind) => Some(Self::Envelope),
             params::MISTAKE => Some(Self::Params),
             _ => None,
@@ -42,6 +44,7 @@ impl Family {
     pub fn plainest(self, surface: &Surface) -> Vec<Move> {
         match self {
             Self::Unparsable => bytes::plainest(surface),
+            Self::UnknownMethod => envelope::unknown_methods(surface),
             Self::Envelope => envelope::plainest(surface),
             Self::Params => params::plainest(surface),
         }

@@ -92,10 +92,8 @@ impl<'a> Explorer<'a> {
         let mut unplayed = round.played;
         round.symptoms.sort_by_key(|symptom| !symptom.key.is_death());
         for symptom in std::mem::take(&mut round.symptoms) {
-            if has_replayed && campaign.is_out_of_time()
-                || seen.contains(&symptom.key)
-                || !campaign.triage.heeds(&symptom.key)
-            {
+            let must_wait = has_replayed && campaign.is_out_of_time() || campaign.can_do_without(symptom.finding.rule);
+            if must_wait || seen.contains(&symptom.key) || !campaign.triage.heeds(&symptom.key) {
                 continue;
             }
             seen.push(symptom.key.clone());

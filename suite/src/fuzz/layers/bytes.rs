@@ -15,14 +15,14 @@ const NOT_UTF8: &str = "bytes that are not UTF-8";
 const BLANK: &str = "blank space";
 const BOM: &str = "a byte order mark";
 const CONTROL: &str = "a control character";
-const ESCAPE: &str = "an odd escape";
+pub const ESCAPE: &str = "an odd escape";
 const NUMBER: &str = "an extreme number";
 const NOT_A_NUMBER: &str = "NaN or Infinity";
 const UNCLOSED: &str = "brackets that never close";
 const HUGE_TEXT: &str = "a huge line of text";
 const NESTING: &str = "deep nesting";
 const SIZE: &str = "a huge frame";
-const DUPLICATE: &str = "a duplicate key";
+pub const DUPLICATE: &str = "a duplicate key";
 const JOINED: &str = "joined frames";
 /// The kinds that a JSON parser refuses.
 pub const UNPARSABLE: [&str; 8] = [NOT_JSON, BLANK, BOM, CONTROL, JOINED, NOT_A_NUMBER, UNCLOSED, HUGE_TEXT];

@@ -25,7 +25,7 @@ const MEMBERS: [(&str, &str); 6] = [
 const ARRAY: &str = "an array of messages";
 const NO_MESSAGE: &str = "JSON that is no message";
 const RESPONSE: &str = "a response that nobody asked for";
-pub const UNKNOWN_METHOD: &str = "an unknown method";
+const UNKNOWN_METHOD: &str = "an unknown method";
 /// Methods of other revisions and of the other side, near misses, and names that a dispatcher may find on itself.
 const METHODS: [&str; 20] = [
     "unknown/method",
@@ -55,6 +55,20 @@ pub fn is_invalid(kind: &str) -> bool {
     [ARRAY, NO_MESSAGE].contains(&kind) || MEMBERS.iter().any(|member| member.1 == kind)
 }
 
+/// Whether `one` is well-formed but for a method that no server knows.
+pub fn has_unknown_method(one: &Move) -> bool {
+    match one.bend.as_deref() {
+        Some(Bend::Set(pointer, Some(Value::String(_)))) => pointer == "/method",
+        Some(Bend::Splice(pointer, _)) => pointer == "/method" && one.kind == super::bytes::ESCAPE,
+        _ => false,
+    }
+}
+
+/// If each of these kills a server, no other unknown method has a cause of its own.
+pub fn unknown_methods(surface: &Surface) -> Vec<Move> {
+    ["tools", METHODS[0]].iter().filter_map(|method| renamed(surface, Move::plain(&surface.barrier), method)).collect()
+}
+
 pub fn boundary(surface: &Surface) -> Vec<Case> {
     let carriers = surface.carriers();
     let mut moves = Vec::new();
@@ -62,7 +76,11 @@ pub fn boundary(surface: &Surface) -> Vec<Case> {
         for member in MEMBERS {
             moves.extend(wrong_values().into_iter().filter_map(|value| changed(carrier.clone(), member, value)));
             let about = format!("{} with {} twice", carrier.topic.method, member.0);
-            moves.push(carrier.clone().bent(Bend::Double(member.0.into(), Some(Value::Null)), member.1, about));
+            moves.push(carrier.clone().bent(
+                Bend::Double(member.0.into(), Some(Value::Null)),
+                super::bytes::DUPLICATE,
+                about,
+            ));
         }
         moves.extend(
             ["1.0", "2", "2.00"].into_iter().filter_map(|text| changed(carrier.clone(), MEMBERS[0], Some(text.into()))),
