@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Exit, Usage, output::OutputArgs, request::RequestArgs, supervise::supervise, target::TargetArgs};
 use crate::{
-    driver::{Exchange, Outcome, answer_declining_forms},
+    driver::{Exchange, Failure, Outcome, answer_declining_forms},
     protocol::json,
 };
 
@@ -39,11 +39,16 @@ pub async fn run(args: Args) -> Exit {
         }
         let exchange = session.call(&request.method, params).await;
         report.servers.push(session.summary(&[]));
+        let limit = session.limit_behind(&exchange).map(|limit| format!("; {limit}")).unwrap_or_default();
         report.results.push(Entry {
             rule: "call/succeeds".to_owned(),
             level: Level::Must,
-            outcome: if exchange.outcome == Outcome::Success { Verdict::Pass } else { Verdict::Fail },
-            message: format!("{} got {exchange}", exchange.sent.subject()),
+            outcome: match exchange.outcome {
+                Outcome::Success => Verdict::Pass,
+                Outcome::Failed(Failure::Limit(_)) => Verdict::Inconclusive,
+                _ => Verdict::Fail,
+            },
+            message: format!("{} got {exchange}{limit}", exchange.sent.subject()),
             revision: Some(session.revision().to_string()),
             ..Entry::default()
         });
@@ -75,6 +80,9 @@ fn text(report: &Report) -> String {
         Some(texts) => texts.join("\n"),
         None => call.get("result").or(call.get("error")).map(|answer| format!("{answer:#}")).unwrap_or_default(),
     };
-    let heading = format!("{} in {:.1} ms", entry.message, call["milliseconds"].as_f64().unwrap_or_default());
+    let heading = match entry.message.contains("; ") {
+        true => entry.message.clone(),
+        false => format!("{} in {:.1} ms", entry.message, call["milliseconds"].as_f64().unwrap_or_default()),
+    };
     [heading.as_str()].into_iter().chain(body.lines()).map(|line| terminal_safe(line) + "\n").collect()
 }

@@ -1,6 +1,6 @@
 //! `mcp-assay list`.
 
-use std::fmt::Write;
+use std::{collections::HashSet, fmt::Write};
 
 use mcp_assay_reports::{Format, Report, Stopped, render, terminal_safe};
 use serde_json::{Map, Value, json};
@@ -29,10 +29,12 @@ pub async fn run(args: Args) -> Exit {
     let client = setups[0].client()?;
     let (mut texts, mut lists) = (Vec::new(), Map::new());
     let mut whole = for_each_server(&setups, async |setup| {
-        let (report, label) = (list(setup, &client).await, setup.label.clone().unwrap_or_default());
+        let (mut report, label) = (list(setup, &client).await, setup.label.clone().unwrap_or_default());
         let heading = if setups.len() > 1 { format!("# {}\n", terminal_safe(&label)) } else { String::new() };
         texts.push(heading + &text(&report));
-        lists.insert(label, report.list.clone().into());
+        if setups.len() > 1 {
+            lists.insert(label, report.list.take().into());
+        }
         report
     })
     .await;
@@ -64,11 +66,14 @@ async fn list(setup: &Setup, client: &Client) -> Report {
                 report.stopped =
                     Some(Stopped { message: format!("{} {cause}", list.method), stderr: session.stderr() });
             }
-            offered[list.member] = listing.items().cloned().collect();
             listings.push(listing);
         }
-        driver.secrets().redact_json(&mut offered);
         report.servers.push(session.summary(&listings));
+        for listing in listings {
+            let member = listing.list.member;
+            offered[member] = listing.into_items().collect();
+        }
+        driver.secrets().redact_json(&mut offered);
         report.list = Some(offered);
         session.close().await;
         Ok(())
@@ -109,8 +114,8 @@ fn parameters(item: &Value) -> String {
     let written = |name: &str, is_required| format!("{name}{}", if is_required { "" } else { "?" });
     let schema = &item["inputSchema"];
     let properties = schema["properties"].as_object().into_iter().flatten();
-    let of_tool = properties
-        .map(|(name, _)| written(name, json::elements(&schema["required"]).iter().any(|required| required == name)));
+    let required: HashSet<_> = json::elements(&schema["required"]).iter().filter_map(Value::as_str).collect();
+    let of_tool = properties.map(|(name, _)| written(name, required.contains(name.as_str())));
     let arguments = json::elements(&item["arguments"]).iter();
     let of_prompt =
         arguments.map(|argument| written(argument["name"].as_str().unwrap_or("?"), argument["required"] == true));

@@ -47,6 +47,7 @@ impl Launcher {
             };
             return Err(OpenError::Unreachable { message, stderr });
         }
+        process.note_descendants();
         *self.running.lock().await = Some((process, stdin));
         Ok(())
     }

@@ -25,6 +25,7 @@
 //! ```
 
 mod client;
+mod descendants;
 mod error;
 mod launcher;
 pub mod oauth;

@@ -55,6 +55,18 @@ pub struct Limits {
     pub max_wait: Duration,
 }
 
+impl Limits {
+    /// The memory that one message, or all pages of a list, may take once parsed.
+    pub(crate) fn max_footprint(&self) -> usize {
+        self.max_message.max(1 << 20).saturating_mul(3)
+    }
+
+    /// Names JSON that is beyond [`Self::max_footprint`].
+    pub(crate) fn too_many_values(&self) -> String {
+        format!("more JSON values than fit in {} MiB of memory (3 times --max-message)", self.max_footprint() >> 20)
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {

@@ -15,7 +15,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Command, OpenError};
+use super::{Command, OpenError, descendants::Descendants};
 
 const TAIL_BYTES: usize = 16 << 10;
 const TAIL_LINES: usize = 15;
@@ -34,6 +34,7 @@ pub struct Exit {
 /// A running process group. Dropping it kills the group.
 pub struct Process {
     child: Box<dyn ChildWrapper>,
+    descendants: Descendants,
     tail: Arc<Mutex<VecDeque<u8>>>,
     drains: JoinSet<()>,
 }
@@ -60,7 +61,8 @@ impl Process {
         else {
             unreachable!("all three streams are piped")
         };
-        let mut process = Self { child, tail: Arc::default(), drains: JoinSet::new() };
+        let mut process =
+            Self { child, descendants: Descendants::default(), tail: Arc::default(), drains: JoinSet::new() };
         process.drain(stderr);
         Ok((process, stdin, stdout))
     }
@@ -84,6 +86,19 @@ impl Process {
         self.child.id()
     }
 
+    /// Remembers its children of this moment, so that they are ended also if they outlive it outside its group.
+    pub(super) fn note_descendants(&mut self) {
+        if let Some(pid) = self.pid() {
+            self.descendants.note(pid);
+        }
+    }
+
+    fn kill(&mut self) {
+        self.note_descendants();
+        let _ = self.child.start_kill();
+        self.descendants.kill();
+    }
+
     /// The last lines of stderr.
     pub fn stderr(&self) -> Vec<String> {
         let mut tail = self.tail.lock().expect("no holder panics");
@@ -101,6 +116,7 @@ impl Process {
 
     /// Gives the process `patience` to end by itself, then ends it and its children.
     pub async fn stop(&mut self, patience: Duration) -> Exit {
+        self.note_descendants();
         let status = self.wait(patience).await;
         #[cfg(unix)]
         if status.is_none() {
@@ -108,7 +124,7 @@ impl Process {
             let _ = self.child.signal(SIGTERM);
             self.wait(GRACE).await;
         }
-        let _ = self.child.start_kill();
+        self.kill();
         self.wait(GRACE).await;
         let _ = timeout(GRACE, async { while self.drains.join_next().await.is_some() {} }).await;
         Exit { status, stderr: self.stderr() }
@@ -117,6 +133,6 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _ = self.child.start_kill();
+        self.kill();
     }
 }

@@ -10,11 +10,11 @@ use std::{
 use bytes::Bytes;
 use reqwest::{
     Method,
-    header::{CONTENT_TYPE, HeaderMap},
+    header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap},
 };
 use serde_json::Value;
 
-use super::{Exit, Intent, Refusal, ServerInfo, Transport};
+use super::{Exit, Intent, MAX_REDIRECTS, Refusal, ServerInfo, Transport};
 use crate::protocol::{Id, Kind, Reply, Revision, addressee, json, meta, sse::SseEvent};
 
 /// Names one sent frame within a run.
@@ -323,6 +323,11 @@ impl Exchange {
         }
     }
 
+    /// About how much memory its response takes.
+    pub(crate) fn footprint(&self) -> usize {
+        self.reply.as_ref().map_or(self.body.len(), |reply| json::footprint(&reply.bytes))
+    }
+
     /// Whether it got a result of any kind.
     pub fn is_served(&self) -> bool {
         matches!(self.outcome, Outcome::Success | Outcome::ToolError | Outcome::InputRequired)
@@ -348,7 +353,19 @@ impl Exchange {
 /// What came back, as a noun phrase: "a tool error", "HTTP 400 with protocol error -32020".
 impl fmt::Display for Exchange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let coding = self.head.as_ref().and_then(|head| head.headers.get(CONTENT_ENCODING)?.to_str().ok());
         match (&self.outcome, self.status()) {
+            (Outcome::Failed(Failure::Garbage), _)
+                if let Some(coding) = coding.filter(|coding| *coding != "identity") =>
+            {
+                return write!(f, "an answer that is compressed ({}) unasked", json::shorten(coding, 20));
+            }
+            (Outcome::Failed(Failure::Status(status @ (301..=303 | 307 | 308))), _) => {
+                return write!(
+                    f,
+                    "HTTP {status} (only 307 and 308 are followed, within the origin, up to {MAX_REDIRECTS} times)"
+                );
+            }
             (Outcome::Failed(failure), _) => return failure.fmt(f),
             (Outcome::Silent, Some(status)) => return write!(f, "HTTP {status}"),
             (_, Some(status)) if status != 200 || self.outcome == Outcome::ProtocolError => {

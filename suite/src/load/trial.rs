@@ -121,7 +121,7 @@ async fn try_out(
     let exchange = session.call(&operation.method, requests[0].message()["params"].take()).await;
     let Some(fault) = Fault::of(&exchange) else { return Ok(requests) };
     let said = Some(json::shorten(&driver.secrets().redact(exchange.text()), 200)).filter(|text| !text.is_empty());
-    let said = said.map(|text| format!(": {text}")).unwrap_or_default();
+    let said = said.or_else(|| session.limit_behind(&exchange)).map(|text| format!(": {text}")).unwrap_or_default();
     let stderr = exchange.is_lost().then(|| Trace::Stderr(session.stderr()));
     let lacks_arguments = matches!(operation.vary, Vary::Fixed)
         && json::elements(&listed["inputSchema"]["required"])

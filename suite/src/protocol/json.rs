@@ -38,6 +38,24 @@ pub fn parse(text: &str, max_depth: usize) -> Result<Value, Unparsable> {
         .map_err(|error| if error.is_eof() { Unparsable::Incomplete } else { Unparsable::Syntax(error.to_string()) })
 }
 
+/// About how much memory `bytes` take together with their parsed tree. For `[0,0,0]` that is forty times their length.
+pub fn footprint(bytes: &[u8]) -> usize {
+    const SLOT: usize = size_of::<Value>() + 8;
+    let (mut at, mut depth, mut size) = (0, 0usize, 2 * bytes.len());
+    while let Some(byte) = bytes.get(at) {
+        match byte {
+            b'"' => at += literal_length(&bytes[at..]) - 1,
+            // Indentation counts, since what is parsed may be printed.
+            b',' | b':' => size += SLOT + 2 * depth,
+            b'[' | b'{' => (depth, size) = (depth + 1, size + 4 * SLOT),
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        at += 1;
+    }
+    size
+}
+
 /// Rewrites the legal tokens that serde_json refuses, and measures the depth.
 fn tame(text: &str, max_depth: usize) -> Result<String, Unparsable> {
     let mut tamed = String::with_capacity(text.len());
@@ -213,6 +231,12 @@ mod tests {
         assert_eq!(at("/a/1/absent"), r#"{"b/c": null}"#);
         assert_eq!(duplicate_key(text.as_bytes(), "/d").as_deref(), Some("e"));
         assert_eq!(duplicate_key(text.as_bytes(), ""), None);
+    }
+
+    #[test]
+    fn punctuation_weighs_only_outside_strings() {
+        assert_eq!(footprint(br#""[{\",:}]""#), 20);
+        assert!(footprint(b"[0,0,0,0,0]") > 400);
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! The commands around `check`, end to end.
 
 mod commands;
+#[cfg(target_os = "linux")]
+mod hostile;
 #[path = "../support/project.rs"]
 mod project;
 mod reports;

@@ -1,17 +1,19 @@
 //! Operations that take several requests: calls with their rounds of input, and lists with their pages.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use serde_json::{Value, json};
 
 use super::Session;
 use crate::{
-    driver::{Exchange, Outcome, Outgoing, next_round},
+    driver::{Exchange, Failure, Outcome, Outgoing, next_round},
     protocol::{List, json},
 };
 
 /// Pages in a row that may bring no new item before a list counts as endless.
 const BARREN_PAGES: usize = 1000;
+/// The memory that is left to the first pages of a list whose end is out of reach.
+const UNFINISHED_FOOTPRINT: usize = 8 << 20;
 
 /// How a listing ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,8 +37,10 @@ pub enum ListEnd {
 pub struct Listing {
     /// Which list it is.
     pub list: List,
-    /// Each request for a page. There is at least one.
+    /// Each request for a page. There is at least one. Of a long list without an end, only the first and the last.
     pub pages: Vec<Exchange>,
+    /// How many pages were requested.
+    pub page_count: usize,
     /// How it ended.
     pub end: ListEnd,
 }
@@ -45,6 +49,16 @@ impl Listing {
     /// The items of all pages.
     pub fn items(&self) -> impl Iterator<Item = &Value> {
         self.pages.iter().flat_map(|page| json::elements(&page.result()[self.list.member]))
+    }
+
+    /// Like [`Listing::items`], without a copy of any page that nobody else holds.
+    pub fn into_items(self) -> impl Iterator<Item = Value> {
+        let (member, replies) = (self.list.member, self.pages.into_iter().filter_map(|page| page.reply));
+        replies.flat_map(move |reply| {
+            let mut message = Arc::try_unwrap(reply).map_or_else(|shared| shared.message.clone(), |own| own.message);
+            let items = message.get_mut("result").and_then(|result| result.get_mut(member)?.as_array_mut());
+            items.map(std::mem::take).unwrap_or_default()
+        })
     }
 
     /// The items that have a name or URI, with it.
@@ -69,7 +83,7 @@ impl Session {
     pub async fn list_from(&mut self, list: List, mut page: Exchange) -> Listing {
         let limits = self.driver.options().limits;
         let (mut pages, mut cursors, mut names) = (Vec::new(), HashSet::new(), HashSet::new());
-        let (mut bytes, mut barren) = (0, 0);
+        let (mut bytes, mut footprint, mut barren, mut first_pages) = (0, 0, 0, 0);
         let end = loop {
             pages.push(page.clone());
             let items = json::elements(&page.result()[list.member]);
@@ -81,6 +95,8 @@ impl Session {
             let new_items = items.iter().filter(|item| names.insert(item[list.key].to_string())).count();
             barren = if new_items == 0 { barren + 1 } else { 0 };
             bytes += page.reply.as_ref().map_or(0, |reply| reply.bytes.len());
+            footprint += page.footprint();
+            first_pages += usize::from(footprint <= UNFINISHED_FOOTPRINT || first_pages == 0);
             // A cursor is opaque, so the same one may well lead on. It is a cycle only if the items repeat too.
             if !cursors.insert(cursor.to_string()) && new_items == 0 && !items.is_empty() {
                 break ListEnd::Cycle;
@@ -94,15 +110,22 @@ impl Session {
                 self.driver
                     .note_limit(format!("{} has more than {} bytes (--max-message)", list.method, limits.max_message));
                 break ListEnd::TooLarge;
+            } else if footprint > limits.max_footprint() {
+                self.driver.note_limit(format!("{} has {}", list.method, limits.too_many_values()));
+                break ListEnd::TooLarge;
             }
             page = self.request(list.method, json!({"cursor": cursor})).await;
         };
+        let page_count = pages.len();
+        if !matches!(end, ListEnd::Complete | ListEnd::Failed) && first_pages < page_count {
+            pages.drain(first_pages..page_count - 1);
+        }
         let is_whole =
             |page: &Exchange| json::elements(&page.result()["tools"]).iter().all(|tool| tool["name"].is_string());
         if list == List::TOOLS && end == ListEnd::Complete && pages.iter().all(is_whole) {
             self.driver.policy().learn_list_is_complete();
         }
-        Listing { list, pages, end }
+        Listing { list, pages, page_count, end }
     }
 
     /// Calls a tool, through all its rounds of input.
@@ -139,6 +162,18 @@ impl Session {
             round = self.exchange(retry).await;
         }
         round
+    }
+
+    /// The limit at which a [`Session::call`] ended, if its outcome does not name that.
+    pub fn limit_behind(&self, exchange: &Exchange) -> Option<String> {
+        match exchange.outcome {
+            Outcome::InputRequired if self.revision.is_modern() => Some(format!(
+                "it still asked for input after {} rounds (--max-rounds)",
+                self.driver.options().limits.max_rounds
+            )),
+            Outcome::Failed(Failure::Timeout(_)) => Some("if it is merely slow, raise --timeout".to_owned()),
+            _ => None,
+        }
     }
 
     /// The next round of a request that got `input_required`, with the responder's answers.

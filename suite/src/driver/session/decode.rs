@@ -14,6 +14,8 @@ use crate::{
 
 /// The most text that is held back as the possible start of a message of several lines.
 const HELD_BYTES: usize = 1 << 20;
+/// The most text that is parsed in search of the end of such a message.
+const REREAD_BYTES: usize = 8 << 20;
 
 /// Bytes with their JSON, which is null if they hold none.
 pub struct Piece {
@@ -22,40 +24,44 @@ pub struct Piece {
     pub flaw: Option<Flaw>,
 }
 
-/// The JSON is nested deeper than our limit.
-pub struct TooDeep;
+/// The JSON is beyond one of our limits, which this names.
+pub struct Excess(pub String);
 
 pub struct Decoder {
-    max_depth: usize,
+    limits: Limits,
     held: Vec<u8>,
+    /// Bytes of `held` that were parsed in vain, counted each time.
+    reread: usize,
 }
 
 impl Decoder {
     pub fn new(limits: Limits) -> Self {
-        Self { max_depth: limits.max_depth, held: Vec::new() }
+        Self { limits, held: Vec::new(), reread: 0 }
     }
 
     /// Decodes an HTTP body or the data of an event.
-    pub fn body(&self, bytes: Bytes) -> Result<Piece, TooDeep> {
+    pub fn body(&self, bytes: Bytes) -> Result<Piece, Excess> {
+        self.weigh(&bytes)?;
         match self.parse(&bytes) {
-            (Err(Unparsable::TooDeep), _) => Err(TooDeep),
+            (Err(Unparsable::TooDeep), _) => Err(self.too_deep()),
             (Err(reason), _) => Ok(not_json(bytes, &reason)),
             (Ok(value), flaw) => Ok(Piece { bytes, value, flaw }),
         }
     }
 
     /// Decodes one line of stdout into `pieces`.
-    pub fn line(&mut self, line: Bytes, pieces: &mut Vec<Piece>) -> Result<(), TooDeep> {
+    pub fn line(&mut self, line: Bytes, pieces: &mut Vec<Piece>) -> Result<(), Excess> {
+        self.weigh(&line)?;
         let (parsed, flaw) = self.parse(&line);
         let stands_alone = parsed.as_ref().is_ok_and(|value| Kind::of(value) != Kind::Other);
-        if !self.held.is_empty() && !stands_alone && self.held.len() < HELD_BYTES {
+        if !self.held.is_empty() && !stands_alone && self.held.len() < HELD_BYTES && self.reread < REREAD_BYTES {
             return self.continue_held(&line, pieces);
         }
         pieces.extend(self.release());
         match parsed {
             Ok(value) => pieces.push(Piece { bytes: line, value, flaw }),
-            Err(Unparsable::TooDeep) => return Err(TooDeep),
-            Err(Unparsable::Incomplete) if line.starts_with(b"{") => self.held = line.into(),
+            Err(Unparsable::TooDeep) => return Err(self.too_deep()),
+            Err(Unparsable::Incomplete) if line.starts_with(b"{") => (self.held, self.reread) = (line.into(), 0),
             Err(reason) => self.salvage(line, &reason, pieces),
         }
         Ok(())
@@ -66,7 +72,7 @@ impl Decoder {
         (!self.held.is_empty()).then(|| not_json(std::mem::take(&mut self.held).into(), &Unparsable::Incomplete))
     }
 
-    fn continue_held(&mut self, line: &[u8], pieces: &mut Vec<Piece>) -> Result<(), TooDeep> {
+    fn continue_held(&mut self, line: &[u8], pieces: &mut Vec<Piece>) -> Result<(), Excess> {
         self.held.push(b'\n');
         self.held.extend_from_slice(line);
         // Parsing after every line would be quadratic; an indented line is not the last of pretty-printed JSON.
@@ -74,11 +80,12 @@ impl Decoder {
             return Ok(());
         }
         let bytes = Bytes::from(std::mem::take(&mut self.held));
+        self.reread += bytes.len();
         // A raw newline inside a string is the other way in which a message comes to span lines.
         let joined: Vec<u8> = bytes.iter().map(|&byte| if byte == b'\n' { b' ' } else { byte }).collect();
         match self.parse(&joined).0 {
             Ok(value) => pieces.push(Piece { bytes, value, flaw: Some(Flaw::SpansLines) }),
-            Err(Unparsable::TooDeep) => return Err(TooDeep),
+            Err(Unparsable::TooDeep) => return Err(self.too_deep()),
             Err(Unparsable::Incomplete) => self.held = bytes.into(),
             Err(reason) => pieces.push(not_json(bytes, &reason)),
         }
@@ -110,13 +117,25 @@ impl Decoder {
         }
     }
 
+    fn weigh(&self, bytes: &[u8]) -> Result<(), Excess> {
+        // Within the default depth no byte costs more than this, so a short message needs no look.
+        const HEAVIEST_BYTE: usize = 1024;
+        let room = self.limits.max_footprint();
+        let fits = bytes.len() <= room / HEAVIEST_BYTE || json::footprint(bytes) <= room;
+        if fits { Ok(()) } else { Err(Excess(self.limits.too_many_values())) }
+    }
+
+    fn too_deep(&self) -> Excess {
+        Excess(format!("JSON nested more than {} deep (--max-depth)", self.limits.max_depth))
+    }
+
     fn parse(&self, bytes: &[u8]) -> (Result<Value, Unparsable>, Option<Flaw>) {
         match str::from_utf8(bytes) {
-            Ok(text) => (json::parse(text, self.max_depth), None),
+            Ok(text) => (json::parse(text, self.limits.max_depth), None),
             Err(error) => {
                 let start = error.valid_up_to();
                 let flaw = Flaw::NotUtf8(start..start + error.error_len().unwrap_or(1));
-                (json::parse(&String::from_utf8_lossy(bytes), self.max_depth), Some(flaw))
+                (json::parse(&String::from_utf8_lossy(bytes), self.limits.max_depth), Some(flaw))
             }
         }
     }

@@ -159,6 +159,11 @@ impl Session {
         self.settled.remove(&ticket).expect("each outcome is collected once")
     }
 
+    /// Whether a frame was sent on this session, and its outcome is still to be collected.
+    pub fn holds(&self, ticket: Ticket) -> bool {
+        self.correlator.pending.contains_key(&ticket) || self.settled.contains_key(&ticket)
+    }
+
     /// The outcome of a frame, if it comes within `patience`. If not, the frame stays in flight.
     pub async fn poll(&mut self, ticket: Ticket, patience: Duration) -> Option<Exchange> {
         self.poll_until(ticket, patience, |_| false).await

@@ -13,7 +13,7 @@ use tokio::time::timeout_at;
 
 use super::{
     EXIT_WAIT, Session, State,
-    decode::{Piece, TooDeep},
+    decode::{Excess, Piece},
     exchange::Manner,
 };
 use crate::{
@@ -190,7 +190,7 @@ impl Session {
             Arrival::Line(line, is_terminated) => self.on_line(line, is_terminated, at),
             Arrival::Message(bytes, flaw) => match self.decoder.body(bytes) {
                 Ok(piece) => self.receive(Piece { flaw: piece.flaw.or(flaw), ..piece }, None, at),
-                Err(TooDeep) => self.on_too_deep(None),
+                Err(Excess(what)) => self.on_limit(None, what),
             },
             Arrival::Undelivered(ticket, refusal) => self.on_undelivered(ticket, refusal),
             Arrival::Postponed(until) => self.postponed = self.postponed.max(Some(until)),
@@ -218,8 +218,8 @@ impl Session {
         for piece in pieces {
             self.receive(piece.terminated(is_terminated), None, at);
         }
-        if let Err(TooDeep) = decoded {
-            self.on_too_deep(None);
+        if let Err(Excess(what)) = decoded {
+            self.on_limit(None, what);
         }
     }
 
@@ -254,7 +254,7 @@ impl Session {
         self.emit(Event::Sse(sent, event));
         match data.map(|data| self.decoder.body(data)) {
             Some(Ok(piece)) => self.receive(piece.terminated(is_terminated), Some(ticket), at),
-            Some(Err(TooDeep)) => self.on_too_deep(Some(ticket)),
+            Some(Err(Excess(what))) => self.on_limit(Some(ticket), what),
             None => {}
         }
     }
@@ -277,7 +277,7 @@ impl Session {
                 self.receive(piece, Some(ticket), at);
             }
             Ok(_) => {}
-            Err(TooDeep) => self.on_too_deep(Some(ticket)),
+            Err(Excess(what)) => self.on_limit(Some(ticket), what),
         }
     }
 
@@ -322,11 +322,6 @@ impl Session {
                 refusal.clone().map_or_else(Failure::Disconnected, |answer| Failure::Status(answer.head.status));
             self.settle(ticket, Outcome::Failed(failure), None);
         }
-    }
-
-    fn on_too_deep(&mut self, ticket: Option<Ticket>) {
-        let limit = self.driver.options().limits.max_depth;
-        self.on_limit(ticket, format!("JSON nested more than {limit} deep (--max-depth)"));
     }
 
     /// On stdio there is no telling whose answer was lost, so the session ends.

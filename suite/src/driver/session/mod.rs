@@ -29,14 +29,16 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::{
-    Capabilities, Client, Context, Driver, Event, Exchange, Exit, Failure, Observer, OpenError, Outcome, Process,
+    Capabilities, Client, Context, Driver, Event, Exchange, Exit, Failure, Link, Observer, OpenError, Outcome, Process,
     Received, Responder, Target, Ticket, Transport,
     transport::{Sink, Stamped, Wire, connection::ConnectionWire, http::HttpWire, sse, stream::StreamWire, websocket},
 };
-use crate::protocol::Revision;
+use crate::protocol::{Revision, json};
 
 /// Events kept for the observer while the revision is still unknown.
 const BACKLOG_EVENTS: usize = 1000;
+/// The memory that messages among them may take, apart from answers.
+const BACKLOG_FOOTPRINT: usize = 16 << 20;
 /// How long a stdio server may take to end by itself once its input has ended.
 const EXIT_WAIT: Duration = Duration::from_millis(250);
 /// How long a server may take to end an event stream that has delivered its response.
@@ -86,8 +88,8 @@ enum State {
 }
 
 enum Watch {
-    /// The revision is not known yet.
-    Later(VecDeque<Event>),
+    /// The revision is not known yet. The events so far, and the memory that their messages took.
+    Later(VecDeque<Event>, usize),
     By(Box<dyn Observer>),
     Nobody,
 }
@@ -142,7 +144,7 @@ impl Driver {
             streams: HashMap::new(),
             settled: HashMap::new(),
             inbox: Inbox::default(),
-            watch: Watch::Later(VecDeque::new()),
+            watch: Watch::Later(VecDeque::new(), 0),
             last_answer: None,
             postponed: None,
             answered_in_a_row: 0,
@@ -262,7 +264,8 @@ impl Session {
         if let Some(endpoint) = &self.driver.0.endpoint {
             endpoint.speaks_sse.get_or_init(|| false);
         }
-        let Watch::Later(backlog) = &mut self.watch else { return };
+        let Watch::Later(backlog, _) = &mut self.watch else { return };
+        self.process.iter_mut().for_each(Process::note_descendants);
         let context = Context { revision, transport: self.transport, server };
         let mut observer = self.driver.0.observers.get().map(|factory| factory(context));
         if let Some(observer) = &mut observer {
@@ -274,8 +277,20 @@ impl Session {
     fn emit(&mut self, event: Event) {
         match &mut self.watch {
             Watch::By(observer) => observer.observe(&event),
-            Watch::Later(backlog) if backlog.len() < BACKLOG_EVENTS => backlog.push_back(event),
-            Watch::Later(_) | Watch::Nobody => {}
+            Watch::Later(backlog, spent) if backlog.len() < BACKLOG_EVENTS => {
+                let cost = match &event {
+                    Event::Received(received) if !matches!(received.answers, Some((_, Link::Answer))) => {
+                        json::footprint(&received.bytes)
+                    }
+                    Event::Sse(_, block) => block.data.as_ref().map_or(0, |data| data.len()),
+                    _ => 0,
+                };
+                if *spent + cost <= BACKLOG_FOOTPRINT {
+                    *spent += cost;
+                    backlog.push_back(event);
+                }
+            }
+            Watch::Later(..) | Watch::Nobody => {}
         }
     }
 
@@ -305,6 +320,7 @@ impl Session {
 
     /// Like [`Session::close_within`], for a session that is about to be replaced.
     pub async fn end_within(&mut self, patience: Duration) -> Exit {
+        self.process.iter_mut().for_each(Process::note_descendants);
         self.drain();
         self.collect_exit().await;
         let mut exit = Exit::default();

@@ -96,7 +96,7 @@ fn names_legacy(refusal: &Exchange) -> bool {
 impl Session {
     /// Whether a handshake or discovery has succeeded.
     pub fn is_established(&self) -> bool {
-        !matches!(self.watch, Watch::Later(_))
+        !matches!(self.watch, Watch::Later(..))
     }
 
     /// Sends `initialize` for `version`. A result that names a revision with a handshake establishes the session.

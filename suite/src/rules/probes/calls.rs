@@ -17,6 +17,9 @@ use crate::{
 
 /// A call that takes this long can be caught while it runs.
 pub const SLOW: Duration = Duration::from_millis(200);
+/// The memory for the answers of calls that later probes may repeat. A small answer is kept in any case.
+const KEPT_FOOTPRINT: usize = 32 << 20;
+const SMALL_FOOTPRINT: usize = 32 << 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
@@ -59,6 +62,8 @@ pub struct Seen {
     /// Calls that succeeded at once.
     pub quick: Vec<Ran>,
     pub slow: Vec<Ran>,
+    /// The memory that their answers take.
+    kept: usize,
     pub asking: Vec<Asking>,
     pub logging: Vec<Call>,
     pub reports_progress: Option<Call>,
@@ -82,6 +87,16 @@ pub struct Seen {
 impl Seen {
     pub fn forget_session(&mut self) {
         (self.subscription, self.has_new_session, self.has_call_running) = (None, true, false);
+    }
+
+    /// Keeps a call that succeeded for later probes, if there is room for its answer or it `is_needed`.
+    pub fn note_success(&mut self, call: &Call, exchange: &Exchange, is_needed: bool) {
+        let (calls, size) =
+            (if exchange.elapsed >= SLOW { &mut self.slow } else { &mut self.quick }, exchange.footprint());
+        if is_needed || calls.is_empty() || size <= SMALL_FOOTPRINT || self.kept + size <= KEPT_FOOTPRINT {
+            self.kept += size;
+            calls.push(Ran { call: call.clone(), exchange: Some(exchange.clone()) });
+        }
     }
 
     pub fn note_addressed(&mut self, method: &'static str, params: Value) {
@@ -180,6 +195,8 @@ impl Lab {
         let token = Value::from(token_number(&frame));
         let frame = frame.with_meta(meta::PROGRESS_TOKEN, token.clone());
         let (began, patience) = (Instant::now(), self.tool_patience());
+        // Once a few calls have run on and on, the next are not watched for as long.
+        let interest = if self.stalls < 2 { patience } else { self.ample() }.mul_f64(0.8);
         let ticket = self.session.send(frame);
         let exchange = loop {
             if let Some(exchange) = self.session.poll(ticket, GLANCE).await {
@@ -187,8 +204,9 @@ impl Lab {
             }
             let latest = self.session.inbox().rfind(|message| message.params()[meta::PROGRESS_TOKEN] == token);
             let expected = latest.map(|progress| projected(progress, began).max(began.elapsed()));
-            if expected.is_some_and(|expected| expected > patience.mul_f64(0.8)) && self.session.cancel(ticket) {
+            if expected.is_some_and(|expected| expected > interest) && self.session.cancel(ticket) {
                 self.session.abandon(ticket);
+                self.stalls += 1;
                 self.await_idle(expected.unwrap_or_default()).await;
                 return None;
             } else if began.elapsed() >= patience {

@@ -130,7 +130,8 @@ pub async fn run(lab: &mut Lab) {
             let answer = lab.call(call).await;
             lab.barrier_after(&answer.sent).await;
         }
-        if let Some(Subscription { ticket, .. }) = subscription {
+        // A server that died meanwhile has taken its session along.
+        if let Some(Subscription { ticket, .. }) = subscription.filter(|open| lab.session.holds(open.ticket)) {
             let listen = cancel(lab, ticket);
             lab.barrier_after(&listen.sent).await;
         }

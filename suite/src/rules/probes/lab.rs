@@ -27,6 +27,8 @@ pub const AMPLE: Duration = Duration::from_secs(2);
 /// The items of a list that are called or read: of a server on this machine, and of any other.
 const SAMPLE: usize = 500;
 const REMOTE_SAMPLE: usize = 50;
+/// Requests for the items of one list that may hang or exceed a limit before its other items are left alone.
+const STALLS: usize = 10;
 
 /// A session whose first request has been answered.
 pub struct Opened {
@@ -62,6 +64,8 @@ pub struct Lab {
     /// The frames after which the server was gone.
     fatal: HashSet<Ticket>,
     timeouts: usize,
+    /// Requests that hung, were cancelled or exceeded a limit since the latest sample was drawn.
+    pub stalls: usize,
 }
 
 impl Lab {
@@ -87,6 +91,7 @@ impl Lab {
             pace: Duration::ZERO,
             fatal: HashSet::new(),
             timeouts: 0,
+            stalls: 0,
         }
     }
 
@@ -118,6 +123,7 @@ impl Lab {
 
     /// The named items of a list; of a long one, an even spread from the first to the last.
     pub fn sample(&mut self, list: List, is_wanted: impl Fn(&str) -> bool) -> Vec<(String, Value)> {
+        self.stalls = 0;
         let Some(listing) = self.listings.iter().find(|listing| listing.list == list) else { return Vec::new() };
         let mut names = HashSet::new();
         let all: Vec<_> = listing.named().filter(|(name, _)| is_wanted(name) && names.insert(*name)).collect();
@@ -128,6 +134,17 @@ impl Lab {
         }
         let picks = (0..size).map(|pick| all[pick * (all.len() - 1) / (size - 1).max(1)]);
         picks.map(|(name, item)| (name.to_owned(), item.clone())).collect()
+    }
+
+    /// Whether the rest of a sample is not worth a wait for each item. If so, the run counts as cut short.
+    pub fn gives_up_on(&self, list: List) -> bool {
+        if self.stalls >= STALLS {
+            let what = list.member;
+            self.driver.note_limit(format!(
+                "{STALLS} requests for {what} got no answer in time (--timeout), so the other {what} were not tried"
+            ));
+        }
+        self.stalls >= STALLS
     }
 
     pub fn frame(&mut self, method: &str, params: Value) -> Outgoing {
@@ -165,6 +182,7 @@ impl Lab {
     pub async fn recover(&mut self, exchange: &Exchange) {
         let is_timeout = matches!(exchange.failure(), Some(Failure::Timeout(_)));
         self.timeouts += usize::from(is_timeout);
+        self.stalls += usize::from(is_timeout || matches!(exchange.failure(), Some(Failure::Limit(_))));
         let may_have_expired = exchange.status() == Some(404) && self.session.session_id().is_some();
         if exchange.is_lost() || may_have_expired || !self.session.is_open() {
             self.barrier_after(&exchange.sent).await;

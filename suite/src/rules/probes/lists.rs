@@ -123,13 +123,13 @@ fn judge_offer(lab: &Lab, rules: &Rules, listing: &Listing) {
 
 /// Judges how a list is paged. Tells whether each page was a new one.
 async fn judge_pages(lab: &mut Lab, listing: &Listing) -> bool {
-    let (Listing { list, pages, end }, last) = (listing, listing.last());
+    let (Listing { list, pages, page_count, end }, last) = (listing, listing.last());
     if pages[0].outcome != Outcome::Success {
         return false;
     }
     let is_endless = match end {
         ListEnd::Cycle | ListEnd::Barren => true,
-        ListEnd::TooManyPages => pages.len() >= Limits::default().max_pages,
+        ListEnd::TooManyPages => *page_count >= Limits::default().max_pages,
         ListEnd::Complete | ListEnd::Failed | ListEnd::TooLarge => false,
     };
     if is_endless || *end == ListEnd::Complete {
@@ -137,7 +137,7 @@ async fn judge_pages(lab: &mut Lab, listing: &Listing) -> bool {
             let how =
                 if *end == ListEnd::Cycle { "its pages go round in a circle" } else { "there is always one more" };
             let finding =
-                Finding::new(rule, format!("{} has no last page: after {} pages, {how}", list.method, pages.len()));
+                Finding::new(rule, format!("{} has no last page: after {page_count} pages, {how}", list.method));
             finding.on(list.method).showing(last, "/result/nextCursor")
         });
     }

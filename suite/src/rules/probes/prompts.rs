@@ -27,6 +27,9 @@ pub async fn run(lab: &mut Lab) {
         lab.probe_code("prompts/internal-error-code", frame, code::INTERNAL_ERROR).await;
     }
     for (name, prompt) in lab.sample(List::PROMPTS, |name| failing.as_deref() != Some(name)) {
+        if lab.gives_up_on(List::PROMPTS) {
+            break;
+        }
         let required = arguments(lab, &name, &prompt, |argument| argument["required"] == true);
         let all = arguments(lab, &name, &prompt, |_| true);
         let is_served = get(lab, &name, &required).await;

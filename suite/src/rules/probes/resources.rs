@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Lab, calls::substance, lists::names};
 use crate::{
-    driver::{Exchange, Outcome},
+    driver::{Exchange, ListEnd, Outcome},
     generate::{expand_template, plausible_text},
     protocol::{List, code, json},
     rules::Finding,
@@ -16,6 +16,8 @@ const NOT_FOUND: &str = "resources/not-found-code";
 const ABSENT_URI: &str = "mcp-assay://absent.invalid/no-such-resource";
 /// Results that are fetched again as another user.
 const COMPARED: usize = 20;
+/// Listed resources that are searched for a neighbour that no template matches.
+const NEIGHBOURS: usize = 1000;
 
 pub async fn run(lab: &mut Lab) {
     let mut public: Vec<_> = lab.listings.iter().map(|listing| listing.pages[0].clone()).collect();
@@ -35,6 +37,9 @@ async fn read_listed(lab: &mut Lab) -> Vec<Exchange> {
     let failing = lab.hints.failing_resource.clone();
     let (mut served, mut refused) = (Vec::new(), Vec::new());
     for (uri, _) in lab.sample(List::RESOURCES, |uri| failing.as_deref() != Some(uri)) {
+        if lab.gives_up_on(List::RESOURCES) {
+            break;
+        }
         let read = lab.fetch(READ, json!({"uri": uri})).await;
         if read.is_served() {
             lab.book.pass(RULE);
@@ -46,7 +51,11 @@ async fn read_listed(lab: &mut Lab) -> Vec<Exchange> {
         }
     }
     if !refused.is_empty() {
-        let listing = lab.list(List::RESOURCES).await;
+        // A list that had no end would have none again.
+        let listing = match lab.listing(List::RESOURCES).filter(|listing| listing.end != ListEnd::Complete) {
+            Some(unfinished) => unfinished.clone(),
+            None => lab.list(List::RESOURCES).await,
+        };
         let still_listed: std::collections::HashSet<_> = names(&listing).into_iter().collect();
         for (_, read) in refused.iter().filter(|(uri, _)| still_listed.contains(uri.as_str())) {
             lab.expect_of_each(RULE, read, false, "the resource is listed");
@@ -66,6 +75,9 @@ pub fn text_for(lab: &Lab, owner: &str, name: &str) -> String {
 
 async fn read_templates(lab: &mut Lab) {
     for (template, _) in lab.sample(List::TEMPLATES, |_| true) {
+        if lab.gives_up_on(List::TEMPLATES) {
+            break;
+        }
         if let Some(uri) = expand_template(&template, &|name| text_for(lab, &template, name)) {
             lab.fetch(READ, json!({"uri": uri})).await;
         }
@@ -86,6 +98,7 @@ async fn read_absent(lab: &mut Lab) {
     let listed = lab.listing(List::RESOURCES).into_iter().flat_map(names);
     let mut neighbours = listed
         .filter(|uri| !uri.starts_with("file:") && uri.contains(':'))
+        .take(NEIGHBOURS)
         .map(|uri| format!("{uri}-mcp-assay-absent"));
     let neighbour = neighbours.find(|uri| !may_match_template(lab, uri));
     drop(neighbours);

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     driver::{Exchange, Intent, Outcome, Received},
-    generate::{Fill, Schema},
+    generate::{Fill, Schema, Unusable},
     protocol::{Kind, List, code, json, meta},
     rules::{Finding, HintedCall},
 };
@@ -57,11 +57,21 @@ pub async fn call_each(lab: &mut Lab) {
         .sample(List::TOOLS, |name| policy.policy().permits(name).is_ok() && !special.iter().any(|tool| tool == name));
     note_uncalled(lab);
     for (name, tool) in tools {
+        if lab.gives_up_on(List::TOOLS) {
+            break;
+        }
         // A plain call of a tool that runs only as a task is a mistake.
         if lab.lost.is_some() || tool["execution"]["taskSupport"] == "required" {
             continue;
         }
-        let schema = lab.input_schema(&tool);
+        let schema = match lab.book.schemas.compile(&tool["inputSchema"]) {
+            Ok(schema) => Some(schema),
+            Err(Unusable::Invalid(_)) => None,
+            Err(limit) => {
+                lab.notes.push(format!("the arguments of {name} were not tested, as {limit}"));
+                None
+            }
+        };
         let example = |fill| schema.as_ref().map_or(Ok(json!({})), |schema| schema.example(fill));
         match lab.given_arguments(&name).map_or_else(|| example(Fill::Required), Ok) {
             Ok(arguments) => {
@@ -104,8 +114,10 @@ async fn exercise(lab: &mut Lab, call: &Call, schema: Option<&Schema>, full: Opt
     }
     let is_slow = last.elapsed >= SLOW;
     if last.outcome == Outcome::Success && !has_asked {
-        let ran = Ran { call: call.clone(), exchange: Some(last.clone()) };
-        if is_slow { &mut lab.seen.slow } else { &mut lab.seen.quick }.push(ran);
+        let is_hinted = lab.hints.calls().any(|hint| hint.tool == call.tool);
+        lab.seen.note_success(call, &last, is_hinted);
+    } else if let Some(limit) = lab.session.limit_behind(&last).filter(|_| last.is_served()) {
+        lab.notes.push(format!("{} was left unfinished: {limit}", call.tool));
     }
     if last.is_served() && !is_slow {
         lab.seen.note_addressed("tools/call", call.params());

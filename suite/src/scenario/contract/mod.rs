@@ -67,10 +67,12 @@ impl Contract {
         report.servers.push(session.summary(listings.as_deref().unwrap_or_default()));
         let (server, revision) = (session.server().clone(), session.revision());
         session.close().await;
-        let listings = listings?;
-        let items = |list| {
-            let named = listings.iter().filter(|listing| listing.list == list).flat_map(Listing::named);
-            named.map(|(name, item)| (driver.secrets().redact(name).into_owned(), item.clone())).collect()
+        let mut listings = listings?;
+        let mut items = |list: List| {
+            let items = listings.extract_if(.., |listing| listing.list == list).flat_map(Listing::into_items);
+            items
+                .filter_map(|item| Some((driver.secrets().redact(item[list.key].as_str()?).into_owned(), item)))
+                .collect()
         };
         let mut contract = Self {
             format: FORMAT,

@@ -85,6 +85,7 @@ impl Judge<'_> {
         let (pointer, said) = match outcome {
             Outcome::ProtocolError => ("/code", self.got.text()),
             Outcome::ToolError => ("/isError", self.got.text()),
+            Outcome::InputRequired => ("", "no round was left (--max-rounds)".to_owned()),
             _ => ("", String::new()),
         };
         let said = if said.is_empty() { said } else { format!(": {}", json::shorten(&said, 200)) };
