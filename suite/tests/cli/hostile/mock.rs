@@ -6,6 +6,7 @@ use std::{
     io::{self, BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
     process::{self, Command},
+    sync::atomic::{AtomicBool, Ordering},
     thread::{sleep, spawn},
     time::Duration,
 };
@@ -15,6 +16,8 @@ use serde_json::{Map, Value, json};
 /// Markup, terminal escapes and CI commands.
 const ACTIVE_TEXT: &str = "<script>x</script>]]>\u{1b}[31m\u{7}\n::error::x\r##[error]x\u{202e}";
 const VICE: &str = "MOCK_VICE";
+/// Whether the latest subscription leaves out tools, which makes the next call fatal to one mock.
+static IS_DOOMED: AtomicBool = AtomicBool::new(false);
 
 /// The arguments that name a mock with `vice` on stdio. The test harness owns stdout, so the protocol takes descriptor 3.
 pub fn on_stdio(vice: &str) -> String {
@@ -87,11 +90,19 @@ impl Peer<'_> {
         let (Some(method), Some(id)) = (request["method"].as_str(), request.get("id")) else { return Ok(()) };
         let (vice, params) = (self.vice, &request["params"]);
         let text = if vice == "markup" { ACTIVE_TEXT } else { "mock" };
+        let is_modern = matches!(vice, "rounds" | "dies-subscribed");
         let result = match method {
-            "server/discover" if vice == "rounds" => {
-                json!({"resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}})
+            "subscriptions/listen" => {
+                let filter = &params["notifications"];
+                IS_DOOMED.store(filter["toolsListChanged"].is_null(), Ordering::Relaxed);
+                let params = json!({"notifications": filter, "_meta": {"io.modelcontextprotocol/subscriptionId": id}});
+                let method = "notifications/subscriptions/acknowledged";
+                return self.send(json!({"jsonrpc": "2.0", "method": method, "params": params}));
             }
-            "initialize" if vice != "rounds" => {
+            "server/discover" if is_modern => {
+                json!({"resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": {"tools": {"listChanged": vice == "dies-subscribed"}}})
+            }
+            "initialize" if !is_modern => {
                 json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": text, "version": text}})
             }
             "ping" => json!({}),
@@ -111,6 +122,7 @@ impl Peer<'_> {
             |count| Vec::from_iter((page * count..(page + 1) * count).map(|n| tool(format!("t{n}"), &plain)));
         match self.vice {
             "pages" => json!({"tools": numbered(50), "nextCursor": (page + 1).to_string()}),
+            "dies-subscribed" => json!({"tools": [tool("test_trigger_tool_change".into(), &plain)]}),
             "ignores-calls" => json!({"tools": numbered(20)}),
             "markup" => json!({"tools": [tool("t0".into(), &plain), tool(text.into(), &plain)]}),
             "schemas" => {
@@ -123,12 +135,13 @@ impl Peer<'_> {
 
     fn call(&mut self, id: &Value, params: &Value, text: &str) -> io::Result<()> {
         let result = match self.vice {
+            "dies-subscribed" if IS_DOOMED.load(Ordering::Relaxed) => process::exit(1),
             "ignores-calls" => return Ok(()),
             "clings" if params["arguments"]["hang"] == true => return fs::write("called", ""),
             "deep" => "[".repeat(5000) + &"]".repeat(5000),
             "dense" => format!("[{}0]", "0,".repeat(100_000)),
             "rounds" => json!({"resultType": "input_required", "requestState": "again"}).to_string(),
-            "clings" | "markup" | "schemas" | "pages" => {
+            "clings" | "dies-subscribed" | "markup" | "schemas" | "pages" => {
                 json!({"content": [{"type": "text", "text": text}], "isError": self.vice == "markup"}).to_string()
             }
             _ => return (1..).try_for_each(|count| self.go_on(count, params)),

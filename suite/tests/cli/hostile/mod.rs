@@ -134,6 +134,14 @@ fn schemas_that_explode_cost_only_their_own_tools() {
 }
 
 #[test]
+fn a_server_that_dies_under_an_open_subscription_gets_a_verdict() {
+    let line = "check --rule robustness/survives-valid-input --timeout 2s";
+    project()
+        .run(&format!("{line} {}", on_stdio("dies-subscribed")))
+        .ends(1, "after tools/call test_trigger_tool_change");
+}
+
+#[test]
 fn the_servers_text_stays_text() {
     let (project, target) = (project().with_env("CLICOLOR_FORCE", "1"), on_stdio("markup"));
     for command in ["check --timeout 1s", "list", CALL, RUN, BENCH] {
