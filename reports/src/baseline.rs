@@ -114,7 +114,7 @@ impl Baseline {
     pub fn update(&mut self, report: &Report) {
         let run = Run::new(report);
         let mut added: BTreeMap<Key, BTreeSet<Option<&str>>> = BTreeMap::new();
-        for entry in failures(report).filter(|entry| entry.level <= report.fail_on && self.excuse(entry).is_none()) {
+        for entry in failures(report).filter(|entry| report.is_grave(entry) && self.excuse(entry).is_none()) {
             added.entry(Key { revision: None, ..Key::of(entry) }).or_default().insert(entry.revision.as_deref());
         }
         for (key, revisions) in added {

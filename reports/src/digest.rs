@@ -85,9 +85,13 @@ pub(crate) struct Group<'a> {
 }
 
 impl Group<'_> {
-    /// The level, or `known`.
+    /// The level, or `known`, or `host` for what only `--host` makes a failure.
     pub fn label(&self) -> String {
-        if self.known { "known".to_owned() } else { self.level.to_string() }
+        match self.level {
+            _ if self.known => "known".to_owned(),
+            Level::Should | Level::Advice if !self.findings[0].entry.required_by.is_empty() => "host".to_owned(),
+            level => level.to_string(),
+        }
     }
 
     /// The failures to show in full, and those to fold.
@@ -114,19 +118,23 @@ impl Group<'_> {
 pub(crate) fn failures(report: &Report) -> Vec<Group<'_>> {
     let mut rules: IndexMap<_, IndexMap<_, Finding>> = IndexMap::new();
     for entry in report.results.iter().filter(|entry| entry.outcome == Outcome::Fail) {
-        let findings = rules.entry((entry.known.is_some(), entry.level, entry.rule.as_str())).or_default();
+        let findings =
+            rules.entry((entry.known.is_some(), report.is_fatal(entry), entry.level, entry.rule.as_str())).or_default();
         let key =
             (&entry.server, &entry.subject, &entry.message, entry.location.as_ref().map(|at| (&at.file, at.line)));
         findings.entry(key).or_insert_with(|| Finding::of(entry)).revisions.extend(entry.revision.as_deref());
     }
     let mut groups: Vec<Group> = rules
         .into_iter()
-        .map(|((known, level, rule), findings)| {
-            let fatal = report.is_fatal(findings[0].entry);
-            Group { rule, level, known, fatal, findings: findings.into_values().collect() }
+        .map(|((known, fatal, level, rule), findings)| Group {
+            rule,
+            level,
+            known,
+            fatal,
+            findings: findings.into_values().collect(),
         })
         .collect();
-    groups.sort_by_key(|group| (group.known, group.level));
+    groups.sort_by_key(|group| (group.known, !group.fatal, group.level));
     groups
 }
 

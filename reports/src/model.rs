@@ -63,7 +63,12 @@ impl Report {
 
     /// Whether `entry` fails this run.
     pub fn is_fatal(&self, entry: &Entry) -> bool {
-        entry.outcome == Outcome::Fail && entry.level <= self.fail_on && entry.known.is_none()
+        self.is_grave(entry) && entry.known.is_none()
+    }
+
+    /// Whether `entry` would fail this run without a baseline.
+    pub(crate) fn is_grave(&self, entry: &Entry) -> bool {
+        entry.outcome == Outcome::Fail && (entry.level <= self.fail_on || !entry.required_by.is_empty())
     }
 
     /// The verdict of the run as a whole.
@@ -201,6 +206,12 @@ pub struct Entry {
     /// The label of the server, in a report of several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
+    /// The hosts that the failure affects.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
+    /// The hosts named by `--host` that document the rule. With one, the failure fails the run at any level.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub required_by: Vec<String>,
     /// Present when the baseline excuses this failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known: Option<Known>,

@@ -14,6 +14,8 @@ const AFTER_SSE: Revisions = Revisions::between(Revision::V2025_03_26, Revision:
 
 /// Levels that a rule has in revisions where it has no row.
 const ADDED_LEVELS: &[(&str, Revisions, Level)] = &[
+    // The Tasks extension, which has no rows, demands the same.
+    ("tasks/task-shape", Revisions::MODERN, Level::Must),
     // A process that outlives its client harms users of the older revisions just as much.
     ("stdio/exit-on-eof", Revisions::LEGACY, Level::Advice),
     // The newest revision still recommends it, beside its stricter rule for each transport.
@@ -31,6 +33,7 @@ const NARROWED_TRANSPORTS: &[(&str, &str)] = &[
     ("caching/public-not-user-specific", "http"),
     ("elicitation/complete-same-client", "http"),
     ("mrtr/state-bound-to-principal", "http"),
+    ("tasks/bound-to-auth-context", "http"),
     // On stdio either closing signal is accepted, under subscriptions/teardown-cancelled.
     ("subscriptions/graceful-result", "http"),
 ];

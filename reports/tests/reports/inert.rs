@@ -43,6 +43,8 @@ fn filled(word: &str) -> Report {
         repro: Some(format!("`{word}")),
         location: Some(Location { file: text(), line: 1 }),
         server: Some(text()),
+        hosts: vec![text()],
+        required_by: Vec::new(),
         known,
     };
     let server = Server {

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     files,
-    rules::{Check, Selection, Settings},
+    rules::{Check, Host, Selection, Settings},
 };
 
 #[derive(clap::Args)]
@@ -24,6 +24,7 @@ Examples:
   mcp-assay check -- python server.py
   mcp-assay check --spec all --allow-tool 'get_*' -- node server.js
   mcp-assay check http://127.0.0.1:8000/mcp --start 'npm start' --report report.html
+  mcp-assay check --host claude --host chatgpt -- ./server
   mcp-assay check --baseline known.toml --update -- ./server")]
 pub struct Args {
     /// Report only these rules, such as `tools/*`
@@ -32,6 +33,10 @@ pub struct Args {
     /// Neither probe nor report these rules
     #[arg(long, value_name = "GLOB")]
     skip: Vec<String>,
+    /// Fail on what this host documents, and print its checklist: claude, chatgpt, cursor, vscode, gemini,
+    /// anthropic-api or openai-api
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    host: Vec<&'static Host>,
     /// A file of known failures, which do not fail the run
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
@@ -75,6 +80,7 @@ impl Args {
         let settings = Settings {
             spec: setup.spec,
             selection: self.selection(setup),
+            hosts: Host::all().iter().filter(|host| self.host.iter().any(|named| named.name == host.name)).collect(),
             hints: setup.config.hints.clone(),
             arguments: setup.config.arguments.clone(),
             browser: (self.browser || self.widgets.is_given()).then(|| self.widgets.settings()),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     generate::{Dialect, Fill, Schema},
-    protocol::{Revision, apps, code},
+    protocol::{Revision, apps, code, task},
 };
 
 /// How a client answers one request of the server, or one entry of `inputRequests`.
@@ -116,7 +116,13 @@ pub fn answer_declining_forms(method: &str, params: &Value) -> Answer {
 /// The response to a request of the server, if `responder` gives one.
 pub(crate) fn response_to(request: &Value, responder: &Responder) -> Option<Value> {
     match responder(request["method"].as_str().unwrap_or_default(), &request["params"]) {
-        Answer::Result(result) => Some(json!({"jsonrpc": "2.0", "id": request["id"], "result": result})),
+        Answer::Result(mut result) => {
+            let related = request["params"]["_meta"].get(task::RELATED);
+            if let Some(related) = related.filter(|_| result.is_object() && result.get("_meta").is_none()) {
+                result["_meta"] = json!({task::RELATED: related});
+            }
+            Some(json!({"jsonrpc": "2.0", "id": request["id"], "result": result}))
+        }
         Answer::Error(error) => Some(json!({"jsonrpc": "2.0", "id": request["id"], "error": error})),
         Answer::Never => None,
     }

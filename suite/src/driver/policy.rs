@@ -54,6 +54,7 @@ struct Tool {
     read_only: bool,
     open_world: bool,
     calls: u32,
+    needs_task: bool,
     mirrored: Vec<MirroredArgument>,
 }
 
@@ -97,6 +98,10 @@ impl Policy {
         state.is_complete || !state.tools.is_empty()
     }
 
+    pub(super) fn needs_task(&self, name: &str) -> bool {
+        self.state().tools.get(name).is_some_and(|tool| tool.needs_task)
+    }
+
     pub(super) fn mirrored(&self, name: &str) -> Vec<MirroredArgument> {
         self.state().tools.get(name).map(|tool| tool.mirrored.clone()).unwrap_or_default()
     }
@@ -108,10 +113,11 @@ impl Policy {
             let Some(name) = listed["name"].as_str() else { continue };
             let tool = tools.entry(name.to_owned()).or_insert_with(|| {
                 lookalikes.entry(folded(name)).or_default().push(name.to_owned());
-                Tool { read_only: true, open_world: false, calls: 0, mirrored: Vec::new() }
+                Tool { read_only: true, open_world: false, calls: 0, needs_task: false, mirrored: Vec::new() }
             });
             tool.read_only &= listed["annotations"]["readOnlyHint"] == true;
             tool.open_world |= listed["annotations"]["openWorldHint"] != false;
+            tool.needs_task |= listed["execution"]["taskSupport"] == "required";
             let mirrored = MirroredArgument::of(&listed["inputSchema"]);
             // A dual-era server may leave the annotations out of the list that it gives to older clients.
             if !mirrored.is_empty() {

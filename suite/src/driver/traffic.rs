@@ -272,6 +272,9 @@ pub enum Failure {
     /// The answer is beyond one of our limits.
     #[error("{0}")]
     Limit(String),
+    /// The call became a task that gave neither a result nor an error.
+    #[error("a task that {0}")]
+    Unfinished(String),
     /// The call policy kept the frame from being sent.
     #[error("no call, as {0}")]
     Refused(Refusal),

@@ -27,7 +27,7 @@ pub use cases::{Beyond, Case, Invalid, InvalidKind};
 pub use cue::plausible_text;
 pub use maker::Fill;
 pub use mutate::Dictionary;
-pub use schema::{Dialect, Problem, Schema, Unusable};
+pub use schema::{Dialect, Problem, Schema, Unusable, misfits};
 pub use shrink::{shrink, shrink_uri};
 pub use template::{Expansion, expand_template, template_uri, template_uris, template_variables};
 pub(crate) use {

@@ -144,6 +144,23 @@ impl fmt::Display for Problem {
     }
 }
 
+/// The dialects in which hosts read `schema` and find it invalid, each with the first fault.
+pub fn misfits(schema: &Value) -> Vec<(&'static str, Problem)> {
+    let is_2020_12 = schema["$schema"].as_str().is_none_or(|uri| Draft::from_schema_uri(uri) == Draft::Draft202012);
+    with_stack_for(depth(schema), || {
+        let mut found = Vec::new();
+        if is_2020_12 && !jsonschema::draft202012::meta::is_valid(schema) {
+            found.extend(
+                jsonschema::draft202012::meta::validate(schema).err().map(|error| ("2020-12", problem(&error))),
+            );
+        }
+        if !jsonschema::draft7::meta::is_valid(schema) {
+            found.extend(jsonschema::draft7::meta::validate(schema).err().map(|error| ("draft-07", problem(&error))));
+        }
+        found
+    })
+}
+
 /// Runs `work`, which recurses `levels` deep, on a stack that is large enough.
 fn with_stack_for<T: Send>(levels: usize, work: impl FnOnce() -> T + Send) -> T {
     if levels <= SHALLOW_LEVELS {

@@ -72,9 +72,11 @@ impl<'a> Rig<'a> {
     /// Makes the trial calls on `session`, and prepares the lanes.
     pub async fn new(session: Session, workload: &'a Workload, run: &Run) -> Result<Self, Halt> {
         let (plan, driver) = (&run.plan, session.driver().clone());
-        let (Script { names, weights, requests, responder }, seat) = trial::prepare(session, workload, plan).await?;
+        let (Script { names, weights, requests, responder, has_tasks }, seat) =
+            trial::prepare(session, workload, plan).await?;
         let client = Client { responder: Arc::clone(&responder), ..Client::speaking(seat.session().revision()) };
-        let bypassed = Some(driver.transport()).filter(|_| !plan.churn && matches!(seat, Seat::Requests(_)));
+        let bypassed =
+            Some(driver.transport()).filter(|_| !plan.churn && !has_tasks && matches!(seat, Seat::Requests(_)));
         let brief = Arc::new(Brief {
             names,
             weights,

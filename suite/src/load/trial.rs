@@ -21,6 +21,8 @@ pub struct Script {
     pub weights: Vec<f64>,
     pub requests: Vec<Vec<Encoded>>,
     pub responder: Responder,
+    /// Whether a call ran as a task, which only the driver can follow.
+    pub has_tasks: bool,
 }
 
 /// The script, and the seat on which its trial passed.
@@ -54,7 +56,13 @@ async fn try_scenario(repeater: &mut Repeater<'_>, suite: &Suite) -> Result<Scri
         return Err(Box::new(Entry { rule: RULE.to_owned(), outcome: Outcome::Fail, message, ..step }));
     }
     let names = vec![suite.only_name().unwrap_or_default().to_owned()];
-    Ok(Script { names, weights: vec![1.0], requests: Vec::new(), responder: Arc::new(default_answer) })
+    Ok(Script {
+        names,
+        weights: vec![1.0],
+        requests: Vec::new(),
+        responder: Arc::new(default_answer),
+        has_tasks: false,
+    })
 }
 
 async fn try_mix(session: &mut Session, operations: &[Operation], plan: &Plan) -> Result<Script, Box<Entry>> {
@@ -67,13 +75,16 @@ async fn try_mix(session: &mut Session, operations: &[Operation], plan: &Plan) -
     let responder: Responder = Arc::new(if accepts_forms { default_answer } else { answer_declining_forms });
     session.respond_with(Arc::clone(&responder));
 
-    let mut script = Script { names: Vec::new(), weights: Vec::new(), requests: Vec::new(), responder };
+    let mut script =
+        Script { names: Vec::new(), weights: Vec::new(), requests: Vec::new(), responder, has_tasks: false };
     for (operation, listed) in operations.iter().zip(&listed) {
         let name = session.driver().secrets().redact(&operation.name()).into_owned();
-        script.requests.push(try_out(session, operation, listed, plan.seed).await.map_err(|mut entry| {
+        let (requests, is_task) = try_out(session, operation, listed, plan.seed).await.map_err(|mut entry| {
             (entry.subject, entry.revision) = (Some(name.clone()), Some(session.revision().to_string()));
             entry
-        })?);
+        })?;
+        script.requests.push(requests);
+        script.has_tasks |= is_task;
         script.names.push(name);
         script.weights.push(operation.weight);
     }
@@ -102,13 +113,13 @@ async fn look_up(session: &mut Session, operations: &[Operation]) -> Vec<Value> 
     found
 }
 
-/// Encodes the variants of `operation`, and calls the first.
+/// Encodes the variants of `operation`, and calls the first. Tells whether that ran as a task.
 async fn try_out(
     session: &mut Session,
     operation: &Operation,
     listed: &Value,
     seed: u64,
-) -> Result<Vec<Encoded>, Box<Entry>> {
+) -> Result<(Vec<Encoded>, bool), Box<Entry>> {
     let failed = |message| Box::new(verdict(RULE, false, message));
     let driver = session.driver().clone();
     let variants = operation.variants(listed, seed, driver.options().limits.max_depth);
@@ -119,7 +130,7 @@ async fn try_out(
         requests.push(Encoded::new(&frame));
     }
     let exchange = session.call(&operation.method, requests[0].message()["params"].take()).await;
-    let Some(fault) = Fault::of(&exchange) else { return Ok(requests) };
+    let Some(fault) = Fault::of(&exchange) else { return Ok((requests, exchange.ran_as_task())) };
     let said = Some(json::shorten(&driver.secrets().redact(exchange.text()), 200)).filter(|text| !text.is_empty());
     let said = said.or_else(|| session.limit_behind(&exchange)).map(|text| format!(": {text}")).unwrap_or_default();
     let stderr = exchange.is_lost().then(|| Trace::Stderr(session.stderr()));

@@ -8,6 +8,7 @@ mod message;
 mod revision;
 pub mod shapes;
 pub mod sse;
+pub mod task;
 
 pub use message::{Id, Kind, LOG_LEVELS, List, Reply, addressee, code, meta};
 pub use revision::{Era, Revision, Revisions};

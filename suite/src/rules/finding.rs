@@ -6,6 +6,7 @@ use bytes::Bytes;
 use mcp_assay_reports::{Evidence, Source};
 use reqwest::header::HeaderMap;
 
+use super::Concern;
 use crate::{
     driver::{Exchange, Head, Received, Secrets, Sent, Ticket},
     protocol::json,
@@ -31,6 +32,10 @@ pub struct Finding {
     pub outcome_of: Option<Ticket>,
     /// Whether it is the cause of all other findings about that outcome, however heavy they are.
     pub is_root_cause: bool,
+    /// The hosts that mind.
+    pub concern: Concern,
+    /// Where the demand is stated, if not in the specification.
+    pub link: Option<&'static str>,
 }
 
 /// A piece of traffic that is turned into [`Evidence`] only if it is reported.
@@ -58,6 +63,8 @@ impl Finding {
             traces: Vec::new(),
             outcome_of: None,
             is_root_cause: false,
+            concern: Concern::default(),
+            link: None,
         }
     }
 

@@ -223,7 +223,9 @@ impl Book {
             evidence: finding.traces.iter().filter_map(|trace| trace.evidence(&self.secrets)).collect(),
             subject: finding.subject.map(|subject| self.secrets.redact(&subject).into_owned()),
             fix: Some(rule.fix.clone()),
-            link: rule.link(self.revision),
+            link: finding.link.map(str::to_owned).or_else(|| rule.link(self.revision)),
+            hosts: finding.concern.hosts,
+            required_by: finding.concern.required_by,
             ..self.entry(rule, Outcome::Fail, self.secrets.redact(&finding.message).into_owned())
         }
     }

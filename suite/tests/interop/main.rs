@@ -3,8 +3,10 @@
 
 mod apps;
 mod fuzzing;
+mod hosts;
 #[path = "../support/project.rs"]
 mod project;
 mod remote;
 mod scenarios;
 mod servers;
+mod tasks;

@@ -11,13 +11,18 @@ const START: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/servers/st
 /// Most SDKs agree to 2025-03-26 without the batches that it demands.
 const BATCH: &str = "jsonrpc/batch-accepted";
 
-/// Each failure as `level rule`, and the revisions tested.
-fn check(server: &str, transport: &str, flags: &str) -> (BTreeSet<String>, usize) {
+/// The target of a command line that starts `server`.
+pub fn target(server: &str, transport: &str) -> String {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let target = match transport {
+    match transport {
         "stdio" => format!("-- {START} {server} stdio"),
         _ => format!("http://127.0.0.1:{port}/mcp --env PORT={port} --start '{START} {server} http'"),
-    };
+    }
+}
+
+/// Each failure as `level rule`, and the revisions tested.
+fn check(server: &str, transport: &str, flags: &str) -> (BTreeSet<String>, usize) {
+    let target = target(server, transport);
     let report = Project::new().run(&format!("check --format json {flags} {target}")).json();
     assert_eq!(report["stopped"], Value::Null, "{server} on {transport}");
     let failures = report["results"].as_array().unwrap().iter().filter(|entry| entry["outcome"] == "fail");

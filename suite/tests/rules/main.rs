@@ -20,8 +20,10 @@ use reference::{Setup, TRANSPORTS};
 /// A check mostly waits for slow tools, so many run at once.
 const AT_ONCE: usize = 24;
 /// The modes under which the correct server shows the rules that its default does not.
-const SHOWCASES: [&[&str]; 7] = [
+const SHOWCASES: &[&[&str]] = &[
     &[],
+    &["portable"],
+    &["tasks"],
     &["legacy-only", "sse-answers"],
     &["modern-only"],
     &["no-prompts", "no-completions"],

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mcp_assay::{
     driver::{Driver, Limits, Options, Target, Transport},
-    rules::{Check, Hints, Settings, Spec},
+    rules::{Check, Hints, Host, Settings, Spec},
 };
 use mcp_assay_fixtures::{Behaviour, Fault, HINTS, TOKEN, faults, modes, serve_http};
 use mcp_assay_reports::Report;
@@ -43,7 +43,7 @@ impl Setup<'_> {
             }
             let driver = Driver::start(self.target().await, options).await.unwrap();
             let hints: Hints = HINTS.parse::<toml::Table>().unwrap()["hints"].clone().try_into().unwrap();
-            let mut check = Check::new(&driver, Settings { spec, hints, ..Settings::default() });
+            let mut check = Check::new(&driver, Settings { spec, hints, hosts: self.hosts(), ..Settings::default() });
             let mut report = Report { stopped: check.run().await.err().map(Into::into), ..Report::new("check") };
             check.write_to(&mut report);
             driver.shutdown().await;
@@ -57,6 +57,12 @@ impl Setup<'_> {
             .chain(modes())
             .filter(is_on)
             .any(|entry| entry.name == "protected" || entry.modes.contains(&"protected"))
+    }
+
+    /// The rules that only `--host` brings in are tried on the tools that every host takes.
+    fn hosts(self) -> Vec<&'static Host> {
+        let is_portable = self.modes.contains(&"portable") || self.fault.is_some_and(|name| name.starts_with("hosts/"));
+        Host::all().iter().filter(|_| is_portable).collect()
     }
 
     async fn target(self) -> Target {

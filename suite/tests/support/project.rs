@@ -55,6 +55,11 @@ impl Project {
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Run { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
     }
+
+    /// Runs `line` on the reference server, started with the `serve` flags.
+    pub fn run_on_reference(&self, line: &str, serve: &str) -> Run {
+        self.run(&format!("{line} -- {BINARY} serve {serve}"))
+    }
 }
 
 impl Run {

@@ -133,26 +133,33 @@ impl Session {
         self.call("tools/call", json!({"name": name, "arguments": arguments})).await
     }
 
-    /// Sends a request and follows it through all its rounds of input. Returns the last round.
+    /// Sends a request and follows it through all its rounds of input, and through its task.
     pub async fn call(&mut self, method: &str, params: Value) -> Exchange {
         if let ("tools/call", Some(name)) = (method, params["name"].as_str()) {
             self.prepare_for(name).await;
         }
-        let first = self.request(method, params).await;
+        let frame = self.frame(method, params);
+        let first = self.exchange(self.invite_task(frame)).await;
         self.follow(first).await
     }
 
-    /// Lists the tools, if the call policy or the headers of a call of `name` need that and it has not been done.
+    /// Lists the tools, if the call policy or the form of a call of `name` needs that and it has not been done.
     pub async fn prepare_for(&mut self, name: &str) {
         let policy = self.driver.policy();
-        let needs_headers = self.is_http() && self.revision.is_modern() && !policy.has_listed();
-        if needs_headers || policy.needs_list(name) {
+        let needs_definition = self.is_http() && self.revision.is_modern() || self.has_tool_tasks();
+        if needs_definition && !policy.has_listed() || policy.needs_list(name) {
             self.list(List::TOOLS).await;
         }
     }
 
+    /// Follows a request through its rounds of input, and then through the task that it may have become.
+    pub async fn follow(&mut self, first: Exchange) -> Exchange {
+        let last = self.follow_rounds(first).await;
+        self.follow_task(last, self.patience).await
+    }
+
     /// Answers `input_required` until a round ends otherwise, or the limit on rounds is reached.
-    pub async fn follow(&mut self, mut round: Exchange) -> Exchange {
+    pub async fn follow_rounds(&mut self, mut round: Exchange) -> Exchange {
         let limit = self.driver.options().limits.max_rounds;
         for _ in 0..limit {
             if round.outcome != Outcome::InputRequired || !self.revision.is_modern() {

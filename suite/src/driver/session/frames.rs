@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::Session;
 use crate::{
     driver::{Body, Outgoing},
-    protocol::{Revision, addressee, headers, meta},
+    protocol::{Revision, addressee, headers, meta, task},
 };
 
 pub(super) fn client_info() -> Value {
@@ -82,7 +82,7 @@ impl Session {
     fn mirror(&self, message: &Value, mut outgoing: Outgoing) -> Outgoing {
         let (Some(method), params) = (message["method"].as_str(), &message["params"]) else { return outgoing };
         outgoing = outgoing.with_header(headers::METHOD, method);
-        let Some(name) = addressee(method, params) else { return outgoing };
+        let Some(name) = addressee(method, params).or(task::addressed(method, params)) else { return outgoing };
         outgoing = outgoing.with_header(headers::NAME, &*headers::encode(name));
         if method == "tools/call" {
             for argument in self.driver.policy().mirrored(name) {

@@ -12,6 +12,7 @@ mod frames;
 mod inbound;
 mod open;
 mod summary;
+mod tasks;
 
 use std::{
     collections::{HashMap, VecDeque},

@@ -18,7 +18,7 @@ pub use self::{
     shape::{Check, Kind, Member, Shape, Union},
 };
 use self::{table::Method, walk::Walker};
-use super::{Revision, Revisions};
+use super::{Revision, Revisions, task};
 
 /// Receives what a check finds. One defect is reported once, under the most specific rule.
 pub trait Judge {
@@ -60,8 +60,11 @@ pub fn check_result(revision: Revision, method: &str, result: &Value, judge: &mu
     if !result.is_object() {
         return;
     }
-    let complete = Method::find(table::CLIENT_METHODS, revision, method).and_then(|known| known.result.as_ref());
+    let complete = find(table::CLIENT_METHODS, revision, method).and_then(|known| known.result.as_ref());
     let shape = match (complete, result_type(revision, result)) {
+        _ if revision.is_modern() && method == "tools/call" && task::created(revision, result).is_some() => {
+            &table::TASK_HANDLE
+        }
         (Some(_), "input_required") => {
             const RULE: &str = "mrtr/supported-methods-only";
             judge.examined(RULE);
@@ -75,6 +78,11 @@ pub fn check_result(revision: Revision, method: &str, result: &Value, judge: &mu
         _ => &table::EMPTY_RESULT,
     };
     Walker::new(revision, judge).root("result", shape, result);
+}
+
+/// A method of the core, or else of the Tasks extension.
+fn find(core: &'static [Method], revision: Revision, name: &str) -> Option<&'static Method> {
+    Method::find(core, revision, name).or_else(|| Method::find(table::TASK_METHODS, revision, name))
 }
 
 /// The type that a result states or, where it states none, the type that its members suggest.
@@ -107,7 +115,7 @@ pub fn check_error(revision: Revision, error: &Value, judge: &mut dyn Judge) {
 /// Checks the `params` of a server's notification or request. A method that `revision` lacks is passed over, and so
 /// are `params` that are no object, which is the envelope's fault.
 pub fn check_params(revision: Revision, method: &str, params: Option<&Value>, judge: &mut dyn Judge) {
-    if let Some(known) = Method::find(table::SERVER_METHODS, revision, method)
+    if let Some(known) = find(table::SERVER_METHODS, revision, method)
         && params.is_none_or(Value::is_object)
     {
         Walker::new(revision, judge).params(&known.params, params);

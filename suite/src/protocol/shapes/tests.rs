@@ -127,7 +127,7 @@ fn the_result_type_selects_the_shape() {
     assert_eq!(answer("resources/read", waiting.clone()), NONE);
     assert_eq!(answer("com.example/other", waiting.clone()), NONE);
     assert_eq!(answer("tools/list", waiting), ["mrtr/supported-methods-only /result/resultType"]);
-    assert_eq!(answer("tools/call", json!({"resultType": "task"})), NONE);
+    assert_eq!(answer("tools/call", json!({"resultType": "other"})), NONE);
     assert_eq!(answer("tools/call", json!({"resultType": "complete"})), ["tools/call-result-shape /result/content"]);
     assert_eq!(answer("tools/call", json!({"resultType": "input_required"})), ["mrtr/requests-or-state /result"]);
     assert_eq!(answer("tools/call", json!({"requestState": "s"})), ["jsonrpc/result-type-present /result/resultType"]);

@@ -40,6 +40,7 @@ const AREAS: &[(&str, &str)] = &[
     area!("caching"),
     area!("subscriptions"),
     area!("mrtr"),
+    area!("tasks"),
     area!("sampling"),
     area!("elicitation"),
     area!("roots"),
@@ -47,6 +48,7 @@ const AREAS: &[(&str, &str)] = &[
     area!("icons"),
     area!("apps"),
     area!("robustness"),
+    area!("hosts"),
 ];
 
 #[derive(Deserialize)]

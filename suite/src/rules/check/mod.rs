@@ -9,13 +9,14 @@ use mcp_assay_reports::{Report, Section, Server};
 use serde_json::{Map, Value};
 
 use super::{
-    Hints, Ledger, Selection,
+    Hints, Host, Ledger, Selection,
+    hosts::{self, ToolSizes},
     probes::{self, Lab, Opened},
 };
 use crate::{
     apps::BrowserSettings,
     driver::{Driver, OpenError, ServerInfo},
-    protocol::Revision,
+    protocol::{List, Revision},
 };
 
 /// Which revisions a run tests.
@@ -45,6 +46,8 @@ pub struct Settings {
     pub spec: Spec,
     /// The rules to report.
     pub selection: Selection,
+    /// The hosts whose documented demands fail the run.
+    pub hosts: Vec<&'static Host>,
     /// What the author knows about the server.
     pub hints: Hints,
     /// Arguments that work, by the name of the tool or prompt, or by the URI template.
@@ -91,6 +94,7 @@ pub struct Check {
     notes: Vec<String>,
     migration: Vec<String>,
     screenshots: Option<Section>,
+    sizes: ToolSizes,
 }
 
 /// How far the probes of one revision came.
@@ -115,6 +119,7 @@ impl Check {
             notes: Vec::new(),
             migration: Vec::new(),
             screenshots: None,
+            sizes: ToolSizes::default(),
         }
     }
 
@@ -135,6 +140,9 @@ impl Check {
         tested.cut_short = lab.lost.as_ref().map(|_| "the server was gone before this was tested".to_owned());
         self.migration = migration::notes(&lab);
         self.screenshots = lab.apps.section().or(self.screenshots.take());
+        if let Some(tools) = lab.listing(List::TOOLS) {
+            self.sizes = ToolSizes::of(tools, self.driver.secrets());
+        }
         for note in lab.notes {
             if !self.notes.contains(&note) {
                 self.notes.push(note);
@@ -160,10 +168,19 @@ impl Check {
             let cut_short = cut_short.as_deref().or(self.driver.limit_hit());
             report.results.extend(self.ledger.book(revision).entries(server, cut_short));
         }
+        report.notes.extend_from_slice(&self.notes);
+        let name = newest.summary.name.as_deref().unwrap_or("the server");
+        hosts::enforce(&self.settings.hosts, &mut report.results);
         // Pictures must not push a failure out of sight.
         let folded = report.results.iter().any(|entry| report.is_fatal(entry));
         report.sections.extend(self.screenshots.clone().map(|section| Section { folded, ..section }));
-        report.notes.extend_from_slice(&self.notes);
+        for host in &self.settings.hosts {
+            report.sections.extend(hosts::checklist(host, name, &report.results));
+        }
+        if let Some((line, section)) = self.sizes.describe(name) {
+            report.notes.push(line);
+            report.sections.push(section);
+        }
         if self.not_spoken.contains(&Revision::LATEST) {
             report.migration.extend_from_slice(&self.migration);
         }

@@ -12,6 +12,7 @@ mod progress;
 mod sampling;
 mod shapes;
 mod subscriptions;
+mod tasks;
 mod tools;
 
 use std::{ops::Deref, sync::Arc};
@@ -35,6 +36,7 @@ pub struct Monitor {
     logging: logging::Logging,
     subscriptions: subscriptions::Subscriptions,
     input: input::Input,
+    tasks: tasks::Tasks,
 }
 
 /// What every monitor knows.
@@ -91,6 +93,7 @@ impl Monitor {
             logging: Default::default(),
             subscriptions: Default::default(),
             input: Default::default(),
+            tasks: Default::default(),
         }
     }
 
@@ -108,6 +111,7 @@ impl Monitor {
         self.logging.judge(scope, received);
         self.subscriptions.judge(scope, received);
         self.input.judge(scope, received);
+        self.tasks.judge(scope, received);
         if let Some(request) = answered_request(received) {
             errors::judge(scope, received, request);
             tools::judge(scope, received, request);

@@ -77,7 +77,7 @@ impl Progress {
             if !carrier.is_get() {
                 judge(
                     "http/stream-messages-related",
-                    carrier.ticket == request.ticket,
+                    carrier.ticket == request.ticket || carrier.method().starts_with("tasks/"),
                     "/params/progressToken",
                     &|| format!("its progress came on the stream of {}", carrier.subject()),
                 );

@@ -7,7 +7,7 @@ use crate::{
         Kind, List, json,
         shapes::{self, Judge},
     },
-    rules::{Finding, catalogue},
+    rules::Finding,
 };
 
 /// Areas whose faults lie in a server's plumbing: one cause, however many methods show it.
@@ -35,16 +35,12 @@ struct Verdicts<'a> {
 
 impl Judge for Verdicts<'_> {
     fn examined(&mut self, rule: &'static str) {
-        if rule != std::mem::replace(&mut self.last_examined, rule) && catalogue::find(rule).is_some() {
+        if rule != std::mem::replace(&mut self.last_examined, rule) {
             self.scope.pass(rule);
         }
     }
 
     fn broken(&mut self, rule: &'static str, pointer: &str, problem: String) {
-        // The table also names requirements that the catalogue lists as unchecked.
-        if catalogue::find(rule).is_none() {
-            return;
-        }
         let request = answered_request(self.received);
         let echoes_our_mistake = rule == "resources/uri-syntax" && request.is_some_and(|sent| !sent.intent.is_legal());
         // The monitor of JSON-RPC judges the token of a request.

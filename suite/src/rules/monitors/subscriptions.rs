@@ -23,6 +23,7 @@ fn filter_member(method: &str) -> Option<&'static str> {
         "notifications/tools/list_changed" => "toolsListChanged",
         "notifications/prompts/list_changed" => "promptsListChanged",
         "notifications/resources/list_changed" => "resourcesListChanged",
+        "notifications/tasks" => "taskIds",
         UPDATED => "resourceSubscriptions",
         _ => return None,
     })

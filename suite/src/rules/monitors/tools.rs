@@ -9,7 +9,7 @@ use super::Scope;
 use crate::{
     driver::{Received, Sent},
     generate::Unusable,
-    protocol::{Reply, Revision, headers, json},
+    protocol::{Reply, Revision, headers, json, task},
     rules::Finding,
 };
 
@@ -41,6 +41,8 @@ pub fn judge(scope: &Scope, received: &Received, request: &Sent) {
                 }
             }
         }
+        // Some SDKs give a task an empty `content`. The monitor of tasks comes back with the real result.
+        "tools/call" if task::created(scope.revision, result).is_some() => {}
         "tools/call" if result.get("content").is_some() || result.get("structuredContent").is_some() => {
             judge_result(scope, received, request)
         }

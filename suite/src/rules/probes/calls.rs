@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Lab, changes::Subscription};
+use super::{Lab, changes::Subscription, tasks::Candidate};
 use crate::{
     driver::{Exchange, Outgoing, Received},
     generate::{Fill, Schema},
@@ -66,6 +66,9 @@ pub struct Seen {
     kept: usize,
     pub asking: Vec<Asking>,
     pub logging: Vec<Call>,
+    pub task_candidates: Vec<Candidate>,
+    /// Whether a task has outlasted the wait for it.
+    pub has_long_task: bool,
     pub reports_progress: Option<Call>,
     /// A served request of each method that addresses a tool, resource or prompt.
     pub addressed: Vec<(&'static str, Value)>,

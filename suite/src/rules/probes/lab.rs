@@ -17,7 +17,7 @@ use crate::{
         ServerInfo, Session, Target, Ticket,
     },
     protocol::{List, Revision},
-    rules::{Book, Hints, Settings},
+    rules::{Book, Hints, Host, Settings},
 };
 
 /// How often a server is started again within one revision.
@@ -48,6 +48,7 @@ pub struct Lab {
     pub opening: Exchange,
     pub refused_handshake: Option<Exchange>,
     pub hints: Hints,
+    pub hosts: Vec<&'static Host>,
     pub arguments: BTreeMap<String, Map<String, Value>>,
     /// The lists that the server serves, as they were at the start.
     pub listings: Vec<Listing>,
@@ -80,6 +81,7 @@ impl Lab {
             opening,
             refused_handshake,
             hints: settings.hints.clone(),
+            hosts: settings.hosts.clone(),
             arguments: settings.arguments.clone(),
             listings: Vec::new(),
             seen: Seen::default(),

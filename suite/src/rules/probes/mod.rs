@@ -10,6 +10,7 @@ mod framing;
 mod garbage;
 mod handshake;
 mod headers;
+mod hosts;
 mod http;
 mod input;
 mod jsonrpc;
@@ -23,6 +24,7 @@ mod resources;
 mod rounds;
 pub(super) mod sse;
 mod stateless;
+mod tasks;
 pub mod tools;
 mod verify;
 
@@ -45,10 +47,12 @@ const STAGES: &[(&str, Stage)] = stages! {
     "handshake" => handshake::complete,
     "framing" => framing::joined_messages,
     "lists" => lists::run,
+    "hosts" => hosts::listed,
     "streams" => http::open_streams,
     "subscriptions" => changes::listen,
     "logging" => logging::lower_level,
     "tools" => tools::call_each,
+    "hosts" => hosts::answered,
     "changes" => changes::run,
     "tool errors" => tools::errors,
     "resources" => resources::run,
@@ -64,6 +68,7 @@ const STAGES: &[(&str, Stage)] = stages! {
     "logging" => logging::raise_level,
     "input" => input::run,
     "rounds of input" => rounds::run,
+    "tasks" => tasks::run,
     "overlapping calls" => overlap::run,
     "cancellation" => cancellation::run,
     "connections" => stateless::same_process,

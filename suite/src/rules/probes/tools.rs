@@ -9,11 +9,12 @@ use serde_json::{Value, json};
 use super::{
     Lab,
     calls::{Asking, Call, Ran, SLOW, with_text_token},
+    tasks::{self, Candidate},
 };
 use crate::{
     driver::{Exchange, Intent, Outcome, Received},
     generate::{Fill, Schema, Unusable},
-    protocol::{Kind, List, code, json, meta},
+    protocol::{Kind, List, Revision, code, json, meta, task},
     rules::{Finding, HintedCall},
 };
 
@@ -60,8 +61,7 @@ pub async fn call_each(lab: &mut Lab) {
         if lab.gives_up_on(List::TOOLS) {
             break;
         }
-        // A plain call of a tool that runs only as a task is a mistake.
-        if lab.lost.is_some() || tool["execution"]["taskSupport"] == "required" {
+        if lab.lost.is_some() {
             continue;
         }
         let schema = match lab.book.schemas.compile(&tool["inputSchema"]) {
@@ -76,7 +76,18 @@ pub async fn call_each(lab: &mut Lab) {
         match lab.given_arguments(&name).map_or_else(|| example(Fill::Required), Ok) {
             Ok(arguments) => {
                 let (call, full) = (Call { tool: name, arguments }, example(Fill::All).ok());
-                exercise(lab, &call, schema.as_ref(), full).await;
+                // A plain call of a tool that runs only as a task is a mistake.
+                let needs_task =
+                    lab.revision == Revision::V2025_11_25 && tool["execution"]["taskSupport"] == "required";
+                let plain = if needs_task { None } else { exercise(lab, &call, schema.as_ref(), full).await };
+                let may_be_task = if lab.is_modern() {
+                    task::has_extension(lab.server.capabilities())
+                } else {
+                    tasks::is_supported_by(&tool)
+                };
+                if may_be_task {
+                    lab.seen.task_candidates.push(Candidate { call, needs_task, plain });
+                }
             }
             Err(beyond) => {
                 lab.notes.push(format!("{name} was not called, as {beyond}; give it [arguments] in mcp-assay.toml"))
@@ -97,20 +108,22 @@ fn note_uncalled(lab: &mut Lab) {
     }
 }
 
-async fn exercise(lab: &mut Lab, call: &Call, schema: Option<&Schema>, full: Option<Value>) {
+/// Gives what the first call got, if it was waited for.
+async fn exercise(lab: &mut Lab, call: &Call, schema: Option<&Schema>, full: Option<Value>) -> Option<Exchange> {
     lab.take_inbox();
     let frame = lab.call_frame(call);
     let Some(first) = lab.watch(frame).await else {
         lab.notes.push(format!("{} would have outlasted the timeout, and was cancelled", call.tool));
         // A server that had to be started again for it would have to be every time.
-        return lab.seen.slow.extend(lab.seen.has_call_running.then(|| Ran { call: call.clone(), exchange: None }));
+        lab.seen.slow.extend(lab.seen.has_call_running.then(|| Ran { call: call.clone(), exchange: None }));
+        return None;
     };
     let (last, has_asked) = finish(lab, call, first).await;
     if !has_asked && schema.is_some() {
         judge_valid(lab, call, &last);
     }
-    if last.reply.is_none() {
-        return;
+    if last.reply.is_none() || last.code() == Some(code::MISSING_CAPABILITY) {
+        return Some(last);
     }
     let is_slow = last.elapsed >= SLOW;
     if last.outcome == Outcome::Success && !has_asked {
@@ -156,6 +169,7 @@ async fn exercise(lab: &mut Lab, call: &Call, schema: Option<&Schema>, full: Opt
             probe_edges(lab, call, schema).await;
         }
     }
+    Some(last)
 }
 
 /// Follows a call to its end, and notes what the server sent for it. Tells whether it asked for input.

@@ -86,7 +86,12 @@ impl Player<'_> {
         if wanted == Wanted::InputRequired || !step.action().is_some_and(|(_, action)| action.is_request()) {
             return exchange;
         }
-        self.session.follow(exchange).await
+        let last = self.session.follow_rounds(exchange).await;
+        // A step that names the method itself gets the task, to go on with as it likes.
+        if step.call.is_none() {
+            return last;
+        }
+        self.session.follow_task(last, self.patience(step)).await
     }
 
     async fn frame(&mut self, step: &Step, action: Action<'_>) -> Result<Outgoing, String> {
@@ -141,7 +146,8 @@ impl Player<'_> {
                 params["_meta"][key] = value;
             }
         }
-        self.session.frame(method, params)
+        let frame = self.session.frame(method, params);
+        if step.call.is_some() { self.session.invite_task(frame) } else { frame }
     }
 
     async fn allow(&mut self, body: &Body) {

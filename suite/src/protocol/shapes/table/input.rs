@@ -113,7 +113,7 @@ pub(super) const ELICITATION_REQUIRED: Shape =
     object(&[&[required("data", object(&[&[required("elicitations", array(&PENDING_URL))]]))]])
         .rule("elicitation/required-error-shape");
 
-const INPUT_REQUEST: Shape = tagged(&by(
+pub(super) const INPUT_REQUEST: Shape = tagged(&by(
     "method",
     &[
         variant("elicitation/create", object(&[&[required("params", ELICITATION)]])),

@@ -5,10 +5,16 @@ mod content;
 mod features;
 mod input;
 mod lifecycle;
+mod tasks;
 mod utilities;
 
 use self::base::{BARE_NOTIFICATION, BARE_REQUEST, PAGE_REQUEST};
-pub(super) use self::{base::EMPTY_RESULT, input::INPUT_REQUIRED, utilities::TASK_CREATED};
+pub(super) use self::{
+    base::EMPTY_RESULT,
+    input::INPUT_REQUIRED,
+    tasks::{TASK_HANDLE, TASK_METHODS},
+    utilities::TASK_CREATED,
+};
 use super::shape::{ANY, Shape};
 use crate::protocol::{Revision, Revisions};
 
@@ -31,7 +37,7 @@ const UNTIL_2025_06: Revisions = Revisions::between(Revision::V2024_11_05, Revis
 const ONLY_2025_11: Revisions = Revisions::between(Revision::V2025_11_25, Revision::V2025_11_25);
 const LEGACY_SINCE_2025_06: Revisions = Revisions::between(Revision::V2025_06_18, Revision::LATEST_LEGACY);
 
-pub(super) struct Method {
+pub(crate) struct Method {
     pub(super) name: &'static str,
     pub(super) revisions: Revisions,
     pub(super) params: Shape,

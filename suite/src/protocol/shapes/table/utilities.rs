@@ -68,11 +68,12 @@ pub(super) const LISTEN: Shape = object(&[REQUEST, &[FILTER]]);
 pub(super) const LISTEN_RESULT: Shape = object(&[SUBSCRIPTION_RESULT]);
 pub(super) const ACKNOWLEDGED: Shape = object(&[NOTIFICATION, &[FILTER]]).rule("subscriptions/ack-shape");
 
-const TASK_SHAPE: &str = "tasks/task-shape";
-const TIMESTAMP: Shape = STRING.with(&[check(Constraint::Timestamp)]);
+pub(super) const TASK_SHAPE: &str = "tasks/task-shape";
+pub(super) const TASK_STATUSES: &[&str] = &["working", "input_required", "completed", "failed", "cancelled"];
+pub(super) const TIMESTAMP: Shape = STRING.with(&[check(Constraint::Timestamp)]);
 const TASK_MEMBERS: &[Member] = &[
     required("taskId", STRING),
-    required("status", choice(&["working", "input_required", "completed", "failed", "cancelled"])),
+    required("status", choice(TASK_STATUSES)),
     optional("statusMessage", STRING),
     required("createdAt", TIMESTAMP),
     required("lastUpdatedAt", TIMESTAMP),
