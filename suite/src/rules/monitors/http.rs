@@ -119,6 +119,8 @@ impl Streams {
                 |rule| finding(rule, format!("the event {id:?} of another stream was replayed")),
             ),
             _ if sent.has_header(headers::LAST_EVENT_ID) => return,
+            // A further `initialize` may open another session, which has ids of its own.
+            (Some(_), None) if sent.method() == "initialize" => return,
             (first, None) => scope.judge("http/event-id-unique", first.is_none(), |rule| {
                 finding(rule, format!("a second event has the id {id:?}"))
             }),
