@@ -209,6 +209,14 @@ impl Campaign<'_> {
     /// Counts the cases among the first `done` moves of `batch`, and tells how many they are.
     pub fn count(&mut self, surface: &Surface, batch: &Batch, round: &Round, done: usize) -> usize {
         let cases = batch.moves[..done].chunk_by(|a, b| a.case == b.case).count();
+        for (_, exchange) in &round.exchanges {
+            if let Some(Failure::Limit(what)) = exchange.failure() {
+                let note = format!("some answers were not judged, as the server sent {what}");
+                if !self.report.notes.contains(&note) {
+                    self.report.notes.push(note);
+                }
+            }
+        }
         let mut outcomes: Vec<_> = (round.exchanges.iter())
             .filter(|(at, exchange)| {
                 *at < done && !exchange.sent.is_barrier && !matches!(exchange.failure(), Some(Failure::Refused(_)))

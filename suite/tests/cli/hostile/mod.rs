@@ -57,6 +57,12 @@ fn a_message_beyond_a_limit_names_the_flag() {
 }
 
 #[test]
+fn the_fuzzer_names_a_limit_and_goes_on() {
+    let run = project().run(&format!("fuzz --seed 1 --cases 100 --timeout 2s {}", on_stdio("deep")));
+    assert!(run.stdout.contains("not judged, as the server sent JSON nested"), "{}", run.stdout);
+}
+
+#[test]
 fn an_answer_that_never_ends_meets_the_timeout() {
     let on_both = ["trickle", "notifications", "progress"].into_iter().flat_map(|vice| TRANSPORTS.map(|on| on(vice)));
     let targets = on_both.chain([on_stdio("stderr"), on_stdio("open-brace"), on_http("heartbeat")]);
