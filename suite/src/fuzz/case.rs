@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{bend::Bend, topic::Topic};
+use super::{bend::Bend, layers::http::SESSION_END, topic::Topic};
 use crate::{
     driver::{Intent, Outgoing, Session},
     protocol::meta,
@@ -102,6 +102,14 @@ impl Case {
 
     pub fn careful(self) -> Self {
         Self { is_careful: true, ..self }
+    }
+
+    pub fn is_regular(&self) -> bool {
+        self.moves.iter().all(Move::is_regular)
+    }
+
+    pub fn ends_session(&self) -> bool {
+        self.moves.iter().any(|one| one.kind == SESSION_END)
     }
 }
 

@@ -70,8 +70,8 @@ impl<'a> Explorer<'a> {
             let is_timing = batch.has_examples;
             let prepare = || *next = if is_timing { Batch::default() } else { feed.batch(&unwanted) };
             let round = self.rig.play(&batch.moves, self.rig.patience, None, prepare).await?;
-            if batch.is_slow {
-                self.feed.time_on_slow += began.elapsed();
+            if let Some(lane) = batch.lane {
+                self.feed.lanes.charge(lane, began.elapsed());
             }
             self.digest(campaign, batch, round).await?;
         }

@@ -1,15 +1,12 @@
-//! Packs the cases of a plan into batches, and keeps slow ones from holding up the rest.
+//! Packs the cases of a plan into batches.
 
-use std::{
-    collections::VecDeque,
-    time::{Duration, Instant},
-};
+use std::{collections::VecDeque, time::Duration};
 
 use super::{
-    case::{Act, Case, Layer, Move},
+    case::{Case, Layer, Move},
     corpus::Corpus,
     handles::takes_id,
-    layers::http::SESSION_END,
+    lanes::{Lane, Lanes},
     plan::Plan,
     surface::Surface,
 };
@@ -22,12 +19,8 @@ const IRREGULAR_BATCH: usize = 96;
 const BATCH_COST: Duration = Duration::from_millis(400);
 /// HTTP requests in flight at once. Simple servers have a backlog of five connections.
 const HTTP_WINDOW: usize = 4;
-/// A request is slow if it never takes less than this, over a few round trips.
-const SLOW: Duration = Duration::from_millis(80);
-/// Slow cases get one part in this many of a timed run; in a counted run, one follows this many batches.
-const SLOW_SHARE: u32 = 5;
-/// Slow cases that may wait for their turn, at the boundaries and later.
-const WAITING_SLOW: [usize; 2] = [2048, 64];
+/// The most work for the server in one batch of cases that lag.
+const LAGGING_COST: Duration = Duration::from_millis(150);
 /// Draws in a row that may give no case before the plan counts as spent.
 const BARREN_DRAWS: u32 = 20_000;
 
@@ -36,11 +29,18 @@ pub struct Batch {
     pub moves: Vec<Move>,
     /// The layer of each case.
     pub layers: Vec<Layer>,
-    pub is_slow: bool,
+    /// Where its cases waited, if they did.
+    pub lane: Option<Lane>,
     /// Whether its answers tell what is slow, so that no other batch may be made before they come.
     pub has_examples: bool,
     /// Whether its last move may be joined by the next.
     is_open: bool,
+}
+
+impl Batch {
+    fn is_full(&self, is_regular: bool) -> bool {
+        self.moves.len() >= if is_regular { BATCH } else { IRREGULAR_BATCH }
+    }
 }
 
 pub struct Feed<'a> {
@@ -52,13 +52,10 @@ pub struct Feed<'a> {
     pub quota: u64,
     /// Whether requests may overlap where a case does not ask for that.
     pub may_overlap: bool,
-    /// When a timed run began.
-    began: Option<Instant>,
-    pub time_on_slow: Duration,
-    batches_since_slow: u32,
+    is_timed: bool,
+    pub lanes: Lanes<'a>,
     /// Cases that were drawn, and are given out next.
     held: VecDeque<Case>,
-    slow: VecDeque<Case>,
 }
 
 impl<'a> Feed<'a> {
@@ -70,32 +67,25 @@ impl<'a> Feed<'a> {
             shard,
             quota: 0,
             may_overlap: true,
-            began: is_timed.then(Instant::now),
-            time_on_slow: Duration::ZERO,
-            batches_since_slow: 0,
+            is_timed,
+            lanes: Lanes::new(surface, is_timed),
             held: VecDeque::new(),
-            slow: VecDeque::new(),
         }
     }
 
     /// The next batch, without the cases that are `unwanted`. It is empty when there are no more.
     pub fn batch(&mut self, unwanted: &dyn Fn(&[Move]) -> bool) -> Batch {
         let mut batch = Batch { moves: Vec::with_capacity(BATCH + BATCH / 4), ..Batch::default() };
-        let is_slow_due = match self.began {
-            Some(began) => self.time_on_slow * SLOW_SHARE < began.elapsed() && self.batches_since_slow > 0,
-            None => self.batches_since_slow >= SLOW_SHARE,
-        };
-        if !is_slow_due || self.slow.is_empty() {
-            self.fill(&mut batch, unwanted);
-            self.batches_since_slow += 1;
+        if let Some(lane) = self.lanes.due() {
+            self.fill_from(lane, &mut batch, unwanted);
         }
-        while batch.moves.is_empty()
-            && self.quota > 0
-            && let Some(case) = self.slow.pop_front()
-        {
-            if !unwanted(&case.moves) {
-                (batch.is_slow, self.batches_since_slow) = (true, 0);
-                self.add(&mut batch, case.careful());
+        if batch.moves.is_empty() {
+            self.fill(&mut batch, unwanted);
+            self.lanes.note_batch();
+        }
+        for lane in [Lane::Lagging, Lane::Slow] {
+            if batch.moves.is_empty() {
+                self.fill_from(lane, &mut batch, unwanted);
             }
         }
         batch
@@ -113,57 +103,57 @@ impl<'a> Feed<'a> {
     }
 
     fn fill(&mut self, batch: &mut Batch, unwanted: &dyn Fn(&[Move]) -> bool) {
-        let is_regular = |moves: &[Move]| moves.iter().all(Move::is_regular);
         let (mut cost, mut barren, mut kind) = (Duration::ZERO, 0, None);
-        while self.quota > 0 && barren < BARREN_DRAWS {
+        let mut aside = Vec::new();
+        while self.quota > aside.len() as u64 && barren < BARREN_DRAWS {
             let is_ours = self.shard.owns(self.plan.next);
             let drawn = self.held.pop_front().or_else(|| self.plan.advance(&self.corpus, is_ours));
             barren += 1;
             let Some(case) = drawn.filter(|case| !case.moves.is_empty() && !unwanted(&case.moves)) else { continue };
-            if case.moves.iter().any(|one| self.is_slow(one)) {
-                if !self.postpone(case) && (batch.moves.is_empty() && barren > BATCH as u32) {
-                    return;
+            if let Some(lane) = self.lanes.of(&case, self.plan.has_examples()) {
+                let has_room = self.lanes.postpone(lane, case, self.plan.has_boundary_cases());
+                if !has_room && barren > BATCH as u32 {
+                    break;
                 }
                 continue;
             }
             // What a server sends after an irregular frame is judged by fewer rules, so the two kinds stay apart.
-            let own_kind = (is_regular(&case.moves), self.plan.has_examples());
+            let own_kind = (case.is_regular(), self.plan.has_examples());
             if *kind.get_or_insert(own_kind) != own_kind {
-                self.held.push_front(case);
-                return;
+                aside.push(case);
+                if batch.has_examples || aside.len() >= IRREGULAR_BATCH {
+                    break;
+                }
+                continue;
             }
             batch.has_examples = own_kind.1;
-            let ends_session = case.moves.iter().any(|one| one.kind == SESSION_END);
-            cost +=
-                case.moves.iter().map(|one| one.topic.record.cost().saturating_sub(self.surface.round_trip * 4)).sum();
+            let ends_session = case.ends_session();
+            cost += self.lanes.cost(&case);
             self.add(batch, case);
             barren = 0;
-            if ends_session
-                || cost > BATCH_COST && self.began.is_some()
-                || batch.moves.len() >= if own_kind.0 { BATCH } else { IRREGULAR_BATCH }
-            {
+            if ends_session || cost > BATCH_COST && self.is_timed || batch.is_full(own_kind.0) {
+                break;
+            }
+        }
+        aside.into_iter().rev().for_each(|case| self.held.push_front(case));
+    }
+
+    /// One slow case, or a few that lag.
+    fn fill_from(&mut self, lane: Lane, batch: &mut Batch, unwanted: &dyn Fn(&[Move]) -> bool) {
+        let (mut cost, mut kind) = (Duration::ZERO, None);
+        while self.quota > 0
+            && let Some(case) = self.lanes.take(lane, kind)
+        {
+            if unwanted(&case.moves) {
+                continue;
+            }
+            let (is_regular, is_last) = (case.is_regular(), lane == Lane::Slow || case.ends_session());
+            (batch.lane, kind, cost) = (Some(lane), Some(is_regular), cost + self.lanes.cost(&case));
+            self.add(batch, if lane == Lane::Slow { case.careful() } else { case });
+            if is_last || cost > LAGGING_COST || batch.is_full(is_regular) {
                 return;
             }
         }
-    }
-
-    fn is_slow(&self, one: &Move) -> bool {
-        one.is_asked_to_wait() || one.is_frame() && one.topic.record.is_slower_than(SLOW + 4 * self.surface.round_trip)
-    }
-
-    /// Tells whether there was room.
-    fn postpone(&mut self, case: Case) -> bool {
-        let has_room = self.slow.len() < WAITING_SLOW[usize::from(!self.plan.has_boundary_cases())];
-        // Only a slow call can be cancelled while it runs.
-        let cancels = self.plan.has_boundary_cases()
-            && case.moves.len() < 8
-            && case.moves.iter().any(|one| one.act == Act::Cancel);
-        if cancels && case.is_careful {
-            self.slow.push_front(case);
-        } else if has_room {
-            self.slow.push_back(case);
-        }
-        has_room
     }
 
     fn add(&mut self, batch: &mut Batch, case: Case) {

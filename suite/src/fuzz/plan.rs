@@ -1,4 +1,5 @@
 //! The order of the cases: each topic's example, every boundary case, then random ones without end.
+//! The first of those take turns with a sweep of small lengths and numbers.
 //!
 //! A random case depends on the seed, its number and the corpus, and on no other case's draws.
 
@@ -35,6 +36,7 @@ pub struct Plan<'a> {
     examples: Option<Source<'a>>,
     sources: VecDeque<Source<'a>>,
     taken_in_turn: usize,
+    sweep: Source<'a>,
     /// The number of the next case.
     pub next: u64,
 }
@@ -84,6 +86,7 @@ impl<'a> Plan<'a> {
                 .map(|(_, source)| source)
                 .collect(),
             taken_in_turn: 0,
+            sweep: Box::new(arguments::sweep(&surface.offers).fuse()),
             next: 0,
         }
     }
@@ -101,11 +104,14 @@ impl<'a> Plan<'a> {
     pub fn advance(&mut self, corpus: &Corpus, is_wanted: bool) -> Option<Case> {
         let number = self.next;
         self.next += 1;
-        let mut case = match self.boundary() {
+        let turn = number as usize / TURN;
+        let layer = turn.checked_rem(self.turns.len()).map(|turn| self.turns[turn]);
+        let is_sweeping = layer == Some(Layer::Arguments) && turn.is_multiple_of(2);
+        let mut case = match self.boundary().or_else(|| is_sweeping.then(|| self.sweep.next())?) {
             _ if !is_wanted => return None,
             Some(case) => case,
             None => {
-                let layer = *self.turns.get((number as usize / TURN).checked_rem(self.turns.len())?)?;
+                let layer = layer?;
                 let mut rng = Rng::with_seed(Rng::with_seed(self.seed).u64(..) ^ Rng::with_seed(number).u64(..));
                 (0..8).find_map(|_| self.random(layer, corpus, &mut rng, number))?
             }

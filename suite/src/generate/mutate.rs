@@ -17,6 +17,9 @@ const MAX_WORD_BYTES: usize = 64;
 const MAX_WEIGHT: usize = 64 << 10;
 /// Common JSON parsers give up at 128 levels, which would test them and not the tool.
 const MAX_DEPTH: usize = 100;
+/// The numbers that one step of a sweep tries, and the last step with negative ones or with more items.
+const NUMBERS_A_STEP: usize = 4;
+const SHORT_SWEEP: usize = 33;
 
 /// Words and numbers that a server itself has used, in descriptions or answers.
 #[derive(Clone, Debug, Default)]
@@ -104,6 +107,28 @@ impl Schema {
         let places: Vec<_> = self.parts(value).into_iter().filter(|part| part.takes(&new)).collect();
         let place = places.get(index.checked_rem(places.len())?).filter(|_| depth(&new) == 0)?;
         edited(value, &place.pointer, Some(new)).filter(|new| self.is_valid(new))
+    }
+
+    /// The valid `value` with each part in turn at the size `step`. Counting up from 0 tries every length and number.
+    pub fn swept(&self, value: &Value, step: usize) -> Vec<Value> {
+        let mut swept = Vec::new();
+        for part in self.parts(value) {
+            let news: Vec<Value> = match part.value {
+                Value::String(_) => Vec::from_iter(Some("a".repeat(step).into()).filter(|new| part.takes(new))),
+                Value::Number(_) => {
+                    let numbers = (step * NUMBERS_A_STEP..(step + 1) * NUMBERS_A_STEP).map(|number| number as i64);
+                    let negative = numbers.clone().filter(|_| step < SHORT_SWEEP).map(|number| -1 - number);
+                    numbers.chain(negative).map(Value::from).filter(|new| part.takes(new)).collect()
+                }
+                Value::Array(items) if step < SHORT_SWEEP && !items.is_empty() => {
+                    vec![items.iter().cycle().take(step).cloned().collect()]
+                }
+                _ => Vec::new(),
+            };
+            let whole = news.into_iter().filter_map(|new| edited(value, &part.pointer, Some(new)));
+            swept.extend(whole.filter(|new| weight(new) < MAX_WEIGHT && self.is_valid(new)));
+        }
+        swept
     }
 
     /// Whether each text in `value` that has a `format`, which the validator does not assert, stands in one of `sources`.

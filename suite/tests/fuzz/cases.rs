@@ -113,6 +113,14 @@ async fn a_tool_that_was_asked_to_wait_is_not_accused() {
 }
 
 #[tokio::test]
+async fn every_small_length_and_number_is_tried() {
+    let (_, lines) = record(arguments_only(1, 2500), "nap", false).await;
+    let is_sent = |part: String| lines.iter().any(|line| line.contains(&part));
+    assert!((-100..=300).all(|count| is_sent(format!(r#""count":{count}}}"#))));
+    assert!((1..=70).all(|length| is_sent(format!(r#""path":"{}""#, "a".repeat(length)))));
+}
+
+#[tokio::test]
 async fn shards_and_merge_equal_one_run() {
     let (whole, _) = record(arguments_only(1, 3001), "nap", true).await;
     let mut shards = Vec::new();

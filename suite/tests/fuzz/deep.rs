@@ -8,9 +8,12 @@ const DIES: &str = "robustness/survives-valid-input";
 const DIES_OF_MISTAKE: &str = "robustness/survives-bad-input";
 const UNANSWERED: &str = "jsonrpc/request-answered";
 
+/// A fault, its layer, its tools, the rule that it breaks, and the most steps that show it.
+type Sought = (&'static str, &'static str, &'static str, &'static str, usize);
+
 /// A debug build is slow, so each fault is sought in its own layer, among the tools that it needs.
 /// `benches/compare fuzz-deep` seeks them without that help.
-const FAULTS: &[(&str, &str, &str, &str, usize)] = &[
+const FAULTS: &[Sought] = &[
     ("lone-surrogate", "bytes", "echo", DIES_OF_MISTAKE, 1),
     ("nesting", "bytes", "echo", DIES_OF_MISTAKE, 1),
     ("doubled-method", "bytes", "echo", DIES_OF_MISTAKE, 1),
@@ -46,28 +49,34 @@ fn only(folder: &TempDir, tools: &str) -> String {
     list.servers[0].tools.iter().map(|tool| format!("{} {} ", flag(&tool.name), tool.name)).collect()
 }
 
+/// Side by side, since most of the time goes to waiting for answers that never come.
 fn seek(layer: &str) {
-    for &(name, _, tools, rule, most_steps) in FAULTS.iter().filter(|fault| fault.1 == layer) {
-        let folder = TempDir::new().unwrap();
-        let fault = mcp_assay_fixtures::faults().find(|fault| fault.name == format!("deep/{name}")).unwrap();
-        let (revision, is_http) = (fault.revisions().last().unwrap(), !fault.on_stdio());
-        let (broken, fixed) = (format!("--fault {}", fault.name), "--mode workshop");
-        let common = "--timeout 2s --fail-on should";
-        let limits = format!("--seed 1 --cases 200000 --max-findings 1 --layer {layer} --spec {revision} {common}");
-        let (code, report) =
-            fuzz(&folder, &format!("{limits} {} {}", only(&folder, tools), reference(&broken, is_http)));
-        let [finding] = findings(&report)[..] else { panic!("{name}: {:#?}", findings(&report)) };
-        assert_eq!((code, finding.rule.as_str()), (1, rule), "{name}: {finding:#?}");
-
-        let path = finding.repro.as_ref().unwrap();
-        let text = std::fs::read_to_string(folder.path().join(path)).unwrap();
-        let steps = text.lines().filter(|line| line.starts_with("  - ")).count();
-        assert!((1..=most_steps).contains(&steps) && text.len() < 700 * most_steps.min(5), "{name}:\n{text}");
-        for (behaviour, code) in [(broken.as_str(), 1), (fixed, 0)] {
-            let run = assay(&folder, &format!("run --scenario {path} {common} {}", reference(behaviour, is_http)));
-            let said = String::from_utf8_lossy(&[run.stdout, run.stderr].concat()).into_owned();
-            assert_eq!(run.status.code(), Some(code), "{name} with {behaviour}:\n{text}\n{said}");
+    std::thread::scope(|scope| {
+        for &fault in FAULTS.iter().filter(|fault| fault.1 == layer) {
+            scope.spawn(move || seek_one(fault));
         }
+    });
+}
+
+fn seek_one((name, layer, tools, rule, most_steps): Sought) {
+    let folder = TempDir::new().unwrap();
+    let fault = mcp_assay_fixtures::faults().find(|fault| fault.name == format!("deep/{name}")).unwrap();
+    let (revision, is_http) = (fault.revisions().last().unwrap(), !fault.on_stdio());
+    let (broken, fixed) = (format!("--fault {}", fault.name), "--mode workshop");
+    let common = "--timeout 2s --fail-on should";
+    let limits = format!("--seed 1 --cases 200000 --max-findings 1 --layer {layer} --spec {revision} {common}");
+    let (code, report) = fuzz(&folder, &format!("{limits} {} {}", only(&folder, tools), reference(&broken, is_http)));
+    let [finding] = findings(&report)[..] else { panic!("{name}: {:#?}", findings(&report)) };
+    assert_eq!((code, finding.rule.as_str()), (1, rule), "{name}: {finding:#?}");
+
+    let path = finding.repro.as_ref().unwrap();
+    let text = std::fs::read_to_string(folder.path().join(path)).unwrap();
+    let steps = text.lines().filter(|line| line.starts_with("  - ")).count();
+    assert!((1..=most_steps).contains(&steps) && text.len() < 700 * most_steps.min(5), "{name}:\n{text}");
+    for (behaviour, code) in [(broken.as_str(), 1), (fixed, 0)] {
+        let run = assay(&folder, &format!("run --scenario {path} {common} {}", reference(behaviour, is_http)));
+        let said = String::from_utf8_lossy(&[run.stdout, run.stderr].concat()).into_owned();
+        assert_eq!(run.status.code(), Some(code), "{name} with {behaviour}:\n{text}\n{said}");
     }
 }
 

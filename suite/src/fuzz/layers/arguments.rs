@@ -21,6 +21,8 @@ const INVALID: &str = "invalid arguments";
 const ODD_NAMES: [&str; 5] = ["", "__proto__", "constructor", "self", "_meta"];
 /// Cases for a tool whose calls are rationed. The rest of its calls are kept for confirming and shrinking.
 const RATION: usize = 28;
+/// Enough for every length up to 275, and every number up to 1,100.
+const SWEEP_STEPS: usize = 276;
 
 pub fn boundary(topic: &Arc<Topic>) -> Vec<Case> {
     let mut moves = Vec::new();
@@ -46,6 +48,16 @@ pub fn boundary(topic: &Arc<Topic>) -> Vec<Case> {
     let stride = if topic.is_rationed { moves.len().div_ceil(RATION).max(1) } else { 1 };
     let case = |one| Case { is_careful: topic.is_rationed, ..Case::new(Layer::Arguments, vec![one]) };
     moves.into_iter().step_by(stride).map(case).collect()
+}
+
+/// Every small length and number in every place, the smallest first. Random draws would repeat some and miss others.
+pub fn sweep(offers: &[Arc<Topic>]) -> impl Iterator<Item = Case> {
+    let at = |topic: &Arc<Topic>, step| {
+        let values = topic.schema.iter().flat_map(|schema| schema.swept(&topic.full, step));
+        Vec::from_iter(values.map(|values| Case::new(Layer::Arguments, vec![Move::new(topic, values)])))
+    };
+    let quick = offers.iter().filter(|topic| topic.waits.is_empty());
+    (0..SWEEP_STEPS).flat_map(move |step| quick.clone().flat_map(move |topic| at(topic, step)))
 }
 
 pub fn random(topic: &Arc<Topic>, corpus: &Corpus, rng: &mut Rng) -> Option<Move> {
