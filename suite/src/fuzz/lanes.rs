@@ -104,20 +104,25 @@ impl<'a> Lanes<'a> {
                 Some(began) => self.spent[lane as usize] * SHARE < began.elapsed() && self.batches_since_slow > 0,
                 None => self.batches_since_slow >= BATCHES_BETWEEN,
             };
-            has_time && !self.waiting[lane as usize].is_empty()
+            has_time && self.affordable(lane).is_some()
         })
     }
 
     /// The next case of `lane`, if it agrees with `is_regular`. One that the run cannot afford yet goes last.
     pub fn take(&mut self, lane: Lane, is_regular: Option<bool>) -> Option<Case> {
-        let limit = self.began.map_or(Duration::MAX, |began| AFFORDABLE.max(began.elapsed() / SHARE));
         let waiting = &self.waiting[lane as usize];
-        let at = waiting.iter().position(|case| self.cost(case) <= limit).unwrap_or(0);
+        let at = self.affordable(lane).or(is_regular.is_none().then_some(0))?;
         waiting.get(at).filter(|case| is_regular.is_none_or(|is_regular| is_regular == case.is_regular()))?;
         if lane == Lane::Slow {
             self.batches_since_slow = 0;
         }
         self.waiting[lane as usize].remove(at)
+    }
+
+    /// The place in `lane` of the first case that the run can afford.
+    fn affordable(&self, lane: Lane) -> Option<usize> {
+        let limit = self.began.map_or(Duration::MAX, |began| AFFORDABLE.max(began.elapsed() / SHARE));
+        self.waiting[lane as usize].iter().position(|case| self.cost(case) <= limit)
     }
 
     /// Counts a batch of cases that did not wait.
