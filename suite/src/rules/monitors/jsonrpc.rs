@@ -85,16 +85,16 @@ fn judge_modern_result(scope: &Scope, received: &Received, request: &Sent, resul
     let extensions = scope.server.capabilities()["extensions"].as_object().filter(|extensions| !extensions.is_empty());
     // An extension's id does not tell which types it adds, so only a type that its name suggests counts as its own.
     let owner = extensions.and_then(|extensions| extensions.keys().find(|id| !kind.is_empty() && id.contains(kind)));
-    let is_declared = |id: Option<&String>| {
-        let declared = request.meta(meta::CLIENT_CAPABILITIES)["extensions"].as_object();
-        declared.is_some_and(|declared| id.map_or(!declared.is_empty(), |id| declared.contains_key(id)))
-    };
-    let holds = is_core || owner.is_some() || extensions.is_some() && is_declared(None);
+    let is_declared = |id: &String| request.meta(meta::CLIENT_CAPABILITIES)["extensions"].get(id).is_some();
+    // The official extensions add no other types. Any further one that both sides declare may.
+    let mut ids = extensions.into_iter().flat_map(|extensions| extensions.keys());
+    let holds =
+        is_core || owner.is_some() || ids.any(|id| is_declared(id) && !id.starts_with("io.modelcontextprotocol/"));
     scope.require("jsonrpc/result-type-value", holds, (received, AT), || {
         format!("`resultType` is {kind:?}, which neither the protocol nor an extension in use defines")
     });
     if extensions.is_some() && (is_core || owner.is_some()) {
-        scope.require("version/extension-fallback", is_core || is_declared(owner), (received, AT), || {
+        scope.require("version/extension-fallback", is_core || owner.is_some_and(is_declared), (received, AT), || {
             format!("`resultType` is {kind:?}, although the request did not declare that extension")
         });
     }

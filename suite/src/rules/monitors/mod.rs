@@ -105,6 +105,10 @@ impl Monitor {
         }
         jsonrpc::judge(scope, received);
         shapes::judge(scope, received);
+        // Over HTTP a further `initialize` opens another session, of which the other monitors know nothing.
+        if carrier(received).is_some_and(|sent| sent.method() == "initialize" && !sent.intent.is_legal()) {
+            return;
+        }
         self.jsonrpc.judge(scope, received);
         self.lifecycle.judge(scope, received);
         self.progress.judge(scope, received);

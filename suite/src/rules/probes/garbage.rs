@@ -188,7 +188,7 @@ async fn bad_bytes(lab: &mut Lab) -> Option<()> {
 /// These come last, as a server may start the session afresh on them.
 async fn bad_handshakes(lab: &mut Lab) -> Option<()> {
     if !lab.is_modern() {
-        let frame = lab.frame("initialize", lab.opening.sent.params().clone()).with_id("again".into());
+        let frame = lab.frame("initialize", lab.opening.sent.params().clone());
         survive(lab, frame.malformed("a second initialize")).await?;
         let frame = lab.frame("initialize", json!({})).without_header(headers::SESSION_ID);
         survive(lab, frame.malformed("an initialize with empty params")).await?;

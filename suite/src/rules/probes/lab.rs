@@ -62,6 +62,8 @@ pub struct Lab {
     /// What gets each new session past the server's known faults.
     pub barrier_method: Option<&'static str>,
     pub pace: Duration,
+    /// What the session declared at its start, and so what its successor does after a crash.
+    capabilities: Capabilities,
     /// The frames after which the server was gone.
     fatal: HashSet<Ticket>,
     timeouts: usize,
@@ -91,6 +93,7 @@ impl Lab {
             plain_method: if revision.is_modern() { "server/discover" } else { "ping" },
             barrier_method: None,
             pace: Duration::ZERO,
+            capabilities: Capabilities::Full,
             fatal: HashSet::new(),
             timeouts: 0,
             stalls: 0,
@@ -223,7 +226,7 @@ impl Lab {
             if is_down {
                 self.driver.restart().await?;
             }
-            self.another(Capabilities::Full).await
+            self.another(self.capabilities.clone()).await
         };
         match revived.await {
             Ok(session) => self.session = session,
@@ -236,6 +239,7 @@ impl Lab {
     pub async fn reconnect(&mut self, capabilities: Capabilities) -> bool {
         self.session.end().await;
         self.seen.forget_session();
+        self.capabilities = capabilities.clone();
         match self.connect(capabilities) {
             Ok(session) => self.session = session,
             Err(error) => self.lost = Some(error),
