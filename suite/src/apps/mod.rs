@@ -1,4 +1,4 @@
-//! The host's side of MCP Apps: what a tool and its `ui://` resource declare, and a [`View`] that shows the widget in a
+//! The host's side of MCP Apps: what a tool and its `ui://` resource declare, and a `View` that shows the widget in a
 //! headless [`Browser`].
 
 mod browser;
