@@ -125,6 +125,7 @@ async fn exercise(lab: &mut Lab, call: &Call, schema: Option<&Schema>, full: Opt
     if last.reply.is_none() || last.code() == Some(code::MISSING_CAPABILITY) {
         return Some(last);
     }
+    let last = if has_asked { last } else { quicker_of_two(lab, call, last).await };
     let is_slow = last.elapsed >= SLOW;
     if last.outcome == Outcome::Success && !has_asked {
         let is_hinted = lab.hints.calls().any(|hint| hint.tool == call.tool);
@@ -170,6 +171,16 @@ async fn exercise(lab: &mut Lab, call: &Call, schema: Option<&Schema>, full: Opt
         }
     }
     Some(last)
+}
+
+/// A quick tool can seem slow once, when it is cold or the machine is busy.
+async fn quicker_of_two(lab: &mut Lab, call: &Call, first: Exchange) -> Exchange {
+    let is_hinted = lab.hints.slow.as_ref().is_some_and(|hint| hint.tool == call.tool);
+    if is_hinted || first.outcome != Outcome::Success || !(SLOW..4 * SLOW).contains(&first.elapsed) {
+        return first;
+    }
+    let again = lab.call(call).await;
+    if again.outcome == Outcome::Success && again.elapsed < first.elapsed { again } else { first }
 }
 
 /// Follows a call to its end, and notes what the server sent for it. Tells whether it asked for input.
